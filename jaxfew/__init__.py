@@ -1,0 +1,34 @@
+"""Learning from few examples with Gaussian processes in JAX.
+
+Subpackages load on first use, so the core never imports scikit-learn and the command
+line starts without JAX.
+"""
+
+import importlib
+from types import ModuleType
+
+__version__ = "0.1.0"
+
+_SUBPACKAGES = (
+    "batching",
+    "estimators",
+    "gp",
+    "kernels",
+    "linalg",
+    "metrics",
+    "oneclass",
+    "optimize",
+    "readers",
+    "scaling",
+    "store",
+)
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name in _SUBPACKAGES:
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*_SUBPACKAGES, "__version__"]

@@ -1,0 +1,109 @@
+"""Compiling, chunking and padding: what keeps memory and compile time bounded."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, PyTree
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_CHUNK_ENTRIES = 2**22
+
+
+def compiled(function: Callable[P, T]) -> Callable[P, T]:
+    """`eqx.filter_jit`, except that a new Python float does not compile again."""
+    jitted = eqx.filter_jit(function)
+
+    @functools.wraps(function)
+    def call(*args: P.args, **kwargs: P.kwargs) -> T:
+        args, kwargs = jax.tree.map(_trace_float, (args, kwargs))
+        return jitted(*args, **kwargs)
+
+    return call
+
+
+def _trace_float(leaf: Any) -> Any:
+    return jnp.asarray(leaf) if isinstance(leaf, float) else leaf
+
+
+def count_rows(rows: PyTree[Array]) -> int:
+    """The length of the leading axis, which all leaves must share."""
+    lengths = {leaf.shape[:1] for leaf in jax.tree.leaves(rows)}
+    if len(lengths) != 1 or () in lengths:
+        shapes = jax.tree.map(jnp.shape, rows)
+        raise ValueError(f"inputs need one row per example, but have shapes {shapes}")
+    return lengths.pop()[0]
+
+
+def take_rows(rows: PyTree[Array], index: Any) -> PyTree[Array]:
+    """Index the leading axis of every leaf."""
+    return jax.tree.map(lambda leaf: leaf[index], rows)
+
+
+def where_rows(mask: Bool[Array, " n"], rows: Array, other: Any) -> Array:
+    """`jnp.where` with a mask along the leading axis."""
+    return jnp.where(mask.reshape(-1, *[1] * (rows.ndim - 1)), rows, other)
+
+
+def fill_masked(rows: PyTree[Array], mask: Bool[Array, " n"] | None) -> PyTree[Array]:
+    """Overwrite masked rows with the first real one.
+
+    Every kernel can handle a real row, so NaN or huge padding reaches neither values
+    nor gradients.
+    """
+    if mask is None:
+        return rows
+
+    def fill(leaf: Array) -> Array:
+        first = leaf[jnp.argmax(mask)]
+        return where_rows(mask, leaf, jnp.where(mask.any(), first, jnp.zeros_like(first)))
+
+    return jax.tree.map(fill, rows)
+
+
+def chunk_size(entries_per_row: int) -> int:
+    """How many rows to handle at once when each needs this many temporary numbers."""
+    return max(256, _CHUNK_ENTRIES // max(entries_per_row, 1))
+
+
+def map_chunks(function: Callable[[Any], T], rows: PyTree[Array], size: int) -> T:
+    """Apply a function of many rows to at most `size` rows at a time.
+
+    The function is traced once, and the input is not copied: the last chunk overlaps
+    the one before it.
+
+    Example:
+        >>> map_chunks(jax.vmap(jnp.sum), jnp.ones((5, 3)), size=2).tolist()
+        [3.0, 3.0, 3.0, 3.0, 3.0]
+    """
+    total = count_rows(rows)
+    if total <= size:
+        return function(rows)
+    chunks = -(-total // size)
+    size = -(-total // chunks)
+
+    def apply(start: Array) -> T:
+        # dynamic_slice moves a start that would overrun back into range.
+        cut = functools.partial(jax.lax.dynamic_slice_in_dim, slice_size=size)
+        return function(jax.tree.map(lambda leaf: cut(leaf, start), rows))
+
+    def join(parts: Array) -> Array:
+        head = parts[:-1].reshape((chunks - 1) * size, *parts.shape[2:])
+        return jnp.concatenate([head, parts[-1, chunks * size - total :]])
+
+    return jax.tree.map(join, jax.lax.map(apply, jnp.arange(chunks) * size))
+
+
+def bucket(size: int) -> int:
+    """The padded size for `size` rows, so that similar sizes share compiled code.
+
+    Large sizes get finer steps, because there the padding costs more than compiling.
+    """
+    power = 1 << max(size - 1, 15).bit_length()
+    step = power if power <= 128 else power // 4 if power <= 512 else power // 16
+    return -(-max(size, 1) // step) * step

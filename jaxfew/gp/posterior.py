@@ -1,0 +1,114 @@
+"""The one form of posterior that all kinds of exact inference return."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import chex
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int
+
+from jaxfew.batching import count_rows, fill_masked, where_rows
+from jaxfew.gp.likelihoods import Likelihood
+from jaxfew.kernels.base import Inputs, Kernel
+
+Mask = Bool[Array, " n"]
+Mean = Float[Array, "*outputs"] | float | Callable[[Inputs], Array]
+
+
+class Observed(NamedTuple):
+    """What regression keeps so that it can be extended."""
+
+    y: Float[Array, "n *outputs"]
+    noise: Float[Array, " n"]
+    shared_noise: Float[Array, ""] | None
+
+
+class Posterior(eqx.Module):
+    """A fitted Gaussian process. Pass it to `predict`, `leave_one_out` or `extend`.
+
+    With K the Gram matrix and N the (effective) noise, it holds the weights
+    (K + N)^-1 y and a lower triangular whitener R with R^T R = (K + N)^-1.
+    """
+
+    log_evidence: Float[Array, ""]
+    """log p(y | x), summed over outputs. NaN if the fit failed."""
+    jitter: Float[Array, ""]
+    """What had to be added to the diagonal: 0 for a healthy matrix."""
+    converged: Bool[Array, ""]
+    likelihood: Likelihood
+
+    _mask: Mask
+    _weights: Float[Array, "n *outputs"]
+    _whitener: Float[Array, "n n"]
+    _left_out_mean: Float[Array, "n *outputs"]
+    _left_out_variance: Float[Array, " n"]
+    _slots: Int[Array, " n"]
+    """Where each of the caller's rows is stored. `extend` moves masked rows to the end."""
+    _observed: Observed | None = None
+    _kernel: Kernel | None = None
+    _x: Inputs = None
+    _mean: Any = None
+
+    @property
+    def ok(self) -> Bool[Array, ""]:
+        """Whether the matrix factorised and any iteration converged."""
+        return jnp.isfinite(self.log_evidence) & self.converged
+
+    @property
+    def kernel(self) -> Kernel:
+        if self._kernel is None:
+            raise TypeError("this posterior was fitted on a Gram matrix; use predict_gram")
+        return self._kernel
+
+    @property
+    def x(self) -> Inputs:
+        """The training rows, in the order given. Masked ones hold copies of a real row."""
+        return jax.tree.map(lambda leaf: leaf[self._slots], self._x)
+
+    @property
+    def mask(self) -> Mask:
+        return self._mask[self._slots]
+
+
+def replace(posterior: Posterior, **changes: Any) -> Posterior:
+    return dataclasses.replace(posterior, **changes)
+
+
+def as_mask(mask: Mask | None, rows: int) -> Mask:
+    if mask is None:
+        return jnp.ones(rows, bool)
+    chex.assert_shape(mask, (rows,))
+    return mask.astype(bool)
+
+
+def masked_gram(gram: Float[Array, "n n"], mask: Mask | None) -> Float[Array, "n n"]:
+    chex.assert_shape(gram, (len(gram),) * 2)
+    return gram if mask is None else jnp.where(jnp.outer(mask, mask), gram, 0)
+
+
+def masked_mean(values: Float[Array, " n"], mask: Mask) -> Float[Array, ""]:
+    return jnp.sum(jnp.where(mask, values, 0)) / jnp.maximum(mask.sum(), 1)
+
+
+def prior_mean(mean: Any, x: Inputs, like: Array) -> Array:
+    """The prior mean at `x`, with the dtype and the outputs of `like`."""
+    shape = (count_rows(x), *like.shape[1:])
+    if callable(mean):
+        values = mean(x)
+        return jnp.broadcast_to(values.reshape(shape[0], -1) if like.ndim > 1 else values, shape)
+    return jnp.broadcast_to(jnp.asarray(0 if mean is None else mean, like.dtype), shape)
+
+
+def fit_rows(
+    fit_gram: Callable[[Array], Posterior], kernel: Kernel, x: Inputs, mask: Mask | None
+) -> Posterior:
+    """Turn inference on a Gram matrix into inference on a kernel and rows."""
+    x = fill_masked(x, None if mask is None else as_mask(mask, count_rows(x)))
+    return replace(fit_gram(kernel.gram(x, x)), _kernel=kernel, _x=x)
+
+
+def zero_masked(values: Array, mask: Mask | None) -> Array:
+    return values if mask is None else where_rows(mask, values, 0)

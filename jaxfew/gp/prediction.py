@@ -1,0 +1,124 @@
+"""What a posterior says about the latent function, at new rows and at left-out ones."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from jaxfew import linalg
+from jaxfew.batching import chunk_size, compiled, map_chunks, where_rows
+from jaxfew.gp.posterior import Posterior, prior_mean, zero_masked
+from jaxfew.kernels.base import Inputs
+from jaxfew.linalg import matmul
+
+T = TypeVar("T")
+Means = Float[Array, "m *outputs"]
+Variances = Float[Array, " m"]
+
+
+def _over_queries(function: Callable[[Inputs], T], posterior: Posterior, x: Inputs) -> T:
+    return map_chunks(function, x, chunk_size(len(posterior._mask)))
+
+
+def _explained(blocks: list[Array], cross: Float[Array, "n m"]) -> Variances:
+    """|R k|^2 for each column k, given the whitener R as `linalg.lower_blocks`."""
+    parts = [jnp.sum(matmul(block, cross[: block.shape[1]]) ** 2, axis=0) for block in blocks]
+    return sum(parts[1:], parts[0])
+
+
+def _weigh(posterior: Posterior, cross: Float[Array, "n m"]) -> Means:
+    return matmul(posterior._weights.T, cross).T
+
+
+def _moments(
+    posterior: Posterior, blocks: list[Array], cross: Array, diagonal: Array
+) -> tuple[Means, Variances]:
+    return _weigh(posterior, cross), jnp.maximum(diagonal - _explained(blocks, cross), 0)
+
+
+def _with_prior(posterior: Posterior, x: Inputs, mean: Means) -> Means:
+    return mean if posterior._mean is None else mean + prior_mean(posterior._mean, x, mean)
+
+
+@compiled
+def predict_gram(
+    posterior: Posterior, cross: Float[Array, "n m"], prior: Float[Array, "*m"] | float
+) -> tuple[Means, Array]:
+    """`predict` from the Gram block between training rows and queries.
+
+    `prior` is the queries' own kernel: its diagonal gives variances, and the whole
+    block gives the covariance.
+    """
+    cross = zero_masked(cross[jnp.argsort(posterior._slots)], posterior._mask)
+    if jnp.ndim(prior) < 2:
+        blocks = linalg.lower_blocks(posterior._whitener)
+        return _moments(posterior, blocks, cross, jnp.asarray(prior, cross.dtype))
+    whitened = linalg.lower_matmul(posterior._whitener, cross)
+    return _weigh(posterior, cross), prior - matmul(whitened.T, whitened)
+
+
+@compiled
+def predict(posterior: Posterior, x: Inputs, full_covariance: bool = False) -> tuple[Means, Array]:
+    """The mean and variance of the latent function (2.77, and 2.78 without the noise).
+
+    All outputs share one variance. Queries are handled in chunks, so memory is bounded
+    unless the `full_covariance` is asked for.
+    """
+    kernel = posterior.kernel
+    if full_covariance:
+        mean, spread = predict_gram(posterior, kernel.gram(posterior.x, x), kernel.gram(x, x))
+    else:
+        blocks = linalg.lower_blocks(posterior._whitener)
+        mean, spread = _over_queries(
+            lambda z: _moments(posterior, blocks, kernel.gram(posterior._x, z), kernel.diag(z)),
+            posterior,
+            x,
+        )
+    return _with_prior(posterior, x, mean), spread
+
+
+@compiled
+def predict_mean(posterior: Posterior, x: Inputs) -> Means:
+    """The mean of `predict`, in O(n) a query."""
+    kernel = posterior.kernel
+    mean = _over_queries(lambda z: _weigh(posterior, kernel.gram(posterior._x, z)), posterior, x)
+    return _with_prior(posterior, x, mean)
+
+
+@compiled
+def log_explained_variance(posterior: Posterior, x: Inputs) -> Variances:
+    """log(prior variance - posterior variance), which stays finite far from the data."""
+    blocks = linalg.lower_blocks(posterior._whitener)
+
+    def at(z: Inputs) -> Variances:
+        cross, shift = posterior.kernel.shifted(posterior._x, z)
+        return jnp.log(_explained(blocks, cross) + jnp.finfo(cross.dtype).tiny) + 2 * shift
+
+    return _over_queries(at, posterior, x)
+
+
+@compiled
+def leave_one_out(posterior: Posterior) -> tuple[Means, Variances]:
+    """The latent mean and variance at each training row, had it been left out (3.37).
+
+    Masked rows get mean 0 and variance 1.
+    """
+    mean = posterior._left_out_mean
+    if posterior._mean is not None:
+        mean = _with_prior(posterior, posterior._x, mean)
+    mean = zero_masked(mean, posterior._mask)
+    variance = where_rows(posterior._mask, posterior._left_out_variance, 1)
+    return mean[posterior._slots], variance[posterior._slots]
+
+
+@compiled
+def left_out_log_explained_variance(posterior: Posterior) -> Variances:
+    """`log_explained_variance` at each training row, had it been left out."""
+    gram = posterior.kernel.gram(posterior._x, posterior._x)
+    inverse = linalg.lower_gram(posterior._whitener)
+    # Subtracting the left-out variance from the prior's would cancel for isolated rows.
+    others = jnp.where(jnp.eye(len(gram), dtype=bool), 0, gram * inverse)
+    explained = -others.sum(axis=1) / jnp.where(posterior._mask, jnp.diagonal(inverse), 1)
+    logarithm = jnp.log(jnp.maximum(explained, jnp.finfo(gram.dtype).tiny ** 0.75))
+    return zero_masked(logarithm, posterior._mask)[posterior._slots]

@@ -1,0 +1,37 @@
+"""Sample paths of a Gaussian process (thesis 2.6.2)."""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from jaxfew import linalg
+from jaxfew.batching import compiled
+from jaxfew.gp.posterior import Posterior
+from jaxfew.gp.prediction import predict
+from jaxfew.kernels.base import Inputs, Kernel
+
+
+def _draw(key: PRNGKeyArray, mean: Array, covariance: Array, scale: Array, count: int) -> Array:
+    # The search for the jitter has no derivative, so the factor is computed once more.
+    _, jitter = linalg.cholesky(*jax.lax.stop_gradient((covariance, scale)))
+    factor = jnp.linalg.cholesky(linalg.add_diagonal(covariance, 2 * jitter))
+    white = jax.random.normal(key, (count, *mean.shape), mean.dtype)
+    return mean + jax.vmap(lambda draw: linalg.matmul(factor, draw))(white)
+
+
+@compiled
+def sample(
+    key: PRNGKeyArray, posterior: Posterior, x: Inputs, count: int = 1
+) -> Float[Array, "count m *outputs"]:
+    """Joint draws of the latent function at `x`."""
+    mean, covariance = predict(posterior, x, full_covariance=True)
+    return _draw(key, mean, covariance, posterior.kernel.diag(x).mean(), count)
+
+
+@compiled
+def sample_prior(
+    key: PRNGKeyArray, kernel: Kernel, x: Inputs, count: int = 1
+) -> Float[Array, "count m"]:
+    """Joint draws at `x` from the process with zero mean, before any data."""
+    gram = kernel.gram(x, x)
+    return _draw(key, jnp.zeros_like(gram[0]), gram, jnp.diagonal(gram).mean(), count)

@@ -1,0 +1,33 @@
+"""Kernels (thesis 2.4): small modules that give whole Gram matrices."""
+
+from jaxfew.kernels.base import Constant, Kernel, Product, Scaled, Sum, WeightedSum
+from jaxfew.kernels.dot import Linear, Polynomial
+from jaxfew.kernels.histogram import ChiSquared, ExpChi2, Intersection
+from jaxfew.kernels.inputs import Mapped, OnColumns, OnEntry, Precomputed
+from jaxfew.kernels.stationary import ExpL1, Gaussian, Matern, Periodic
+from jaxfew.kernels.transforms import Centred, GeneralisedRBF, Normalised
+
+__all__ = [
+    "Centred",
+    "ChiSquared",
+    "Constant",
+    "ExpChi2",
+    "ExpL1",
+    "Gaussian",
+    "GeneralisedRBF",
+    "Intersection",
+    "Kernel",
+    "Linear",
+    "Mapped",
+    "Matern",
+    "Normalised",
+    "OnColumns",
+    "OnEntry",
+    "Periodic",
+    "Polynomial",
+    "Precomputed",
+    "Product",
+    "Scaled",
+    "Sum",
+    "WeightedSum",
+]

@@ -1,0 +1,253 @@
+"""What a kernel is, and the kernels that `+` and `*` build."""
+
+import abc
+import functools
+import math
+import operator
+from typing import Any
+
+import chex
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Float, PyTree
+
+from jaxfew import optimize
+from jaxfew.batching import compiled, count_rows
+
+Inputs = PyTree[Array]
+"""One row per example: an array, or a pytree of arrays of equal length."""
+Gram = Float[Array, "n m"]
+Diagonal = Float[Array, " n"]
+Shifted = tuple[Gram, Float[Array, " m"]]
+
+
+class Kernel(eqx.Module):
+    """A positive definite kernel. A subclass needs only `gram`.
+
+    Example:
+        >>> class Brownian(Kernel):
+        ...     rate: Array = optimize.field(optimize.Positive, default=1.0)
+        ...     def gram(self, x, z):
+        ...         return self.rate * jnp.minimum(x[:, None], z[None, :])
+        >>> (Brownian() + 1.0).diag(jnp.array([1.0, 2.0])).tolist()
+        [2.0, 3.0]
+    """
+
+    # Makes `numpy_scalar * kernel` call __rmul__ instead of building an object array.
+    __array_ufunc__ = None
+
+    @abc.abstractmethod
+    def gram(self, x: Inputs, z: Inputs) -> Gram:
+        """The kernel between each row of `x` and each row of `z`. For k(x), `z is x`."""
+
+    def __call__(self, x: Inputs, z: Inputs | None = None) -> Gram:
+        """The Gram matrix. Training rows come first: distances are centred on them."""
+        return _gram(self, x, z)
+
+    def diag(self, x: Inputs) -> Diagonal:
+        """The diagonal of `kernel(x)`, without the rest."""
+
+        def single(row: Inputs) -> Array:
+            row = jax.tree.map(lambda leaf: leaf[None], row)
+            return self.gram(row, row)[0, 0]
+
+        return jax.vmap(single)(x)
+
+    def shifted(self, x: Inputs, z: Inputs) -> Shifted:
+        """G and s with `gram = G * exp(s)`, where no column of G underflows to zero."""
+        gram = self.gram(x, z)
+        return gram, jnp.zeros(gram.shape[1], gram.dtype)
+
+    @property
+    def parts(self) -> tuple["Kernel", ...]:
+        """The kernels that this one applies to its own inputs."""
+        return ()
+
+    @property
+    def stationary(self) -> bool:
+        """Whether moving all inputs by the same vector changes nothing."""
+        return False
+
+    @property
+    def constant_diagonal(self) -> bool:
+        """Whether k(x, x) is the same for every x."""
+        return self.stationary
+
+    def histogram_columns(self, columns: tuple[int, ...]) -> set[int]:
+        """Which of the input's columns, named as given, must not be negative."""
+        return set().union(*(part.histogram_columns(columns) for part in self.parts))
+
+    def __add__(self, other: "Kernel | ArrayLike") -> "Kernel":
+        return Sum(self, other if isinstance(other, Kernel) else Constant(other))
+
+    def __radd__(self, other: ArrayLike) -> "Kernel":
+        # The built-in `sum` starts from the integer 0.
+        return self if isinstance(other, int) and other == 0 else self + other
+
+    def __mul__(self, other: "Kernel | ArrayLike") -> "Kernel":
+        return Product(self, other) if isinstance(other, Kernel) else Scaled(self, other)
+
+    def __rmul__(self, other: ArrayLike) -> "Kernel":
+        return self * other
+
+
+@compiled
+def _gram(kernel: Kernel, x: Inputs, z: Inputs | None) -> Gram:
+    return kernel.gram(x, x if z is None else z)
+
+
+def as_matrix(x: Array) -> Float[Array, "n d"]:
+    """Rows as floating-point vectors. A vector is n examples with one feature each."""
+    return optimize.ranges.as_float(x).reshape(count_rows(x), math.prod(x.shape[1:]))
+
+
+def as_matrices(x: Array, z: Array) -> tuple[Float[Array, "n d"], Float[Array, "m d"]]:
+    """`as_matrix` for both inputs, in one dtype. They stay one object if they were."""
+    if z is x:
+        return (as_matrix(x),) * 2
+    x, z = as_matrix(x), as_matrix(z)
+    chex.assert_equal_shape([x, z], dims=1)
+    dtype = jnp.result_type(x, z)
+    return x.astype(dtype), z.astype(dtype)
+
+
+def float_dtype(x: Inputs) -> Any:
+    """The dtype of results for these inputs."""
+    return jnp.result_type(float, *jax.tree.leaves(x))
+
+
+class Exponential(Kernel):
+    """A kernel exp(-d(x, z)) with d(x, x) = 0. A subclass needs only `distance`."""
+
+    @abc.abstractmethod
+    def distance(self, x: Inputs, z: Inputs) -> Gram:
+        """Minus the logarithm of the kernel."""
+
+    def gram(self, x: Inputs, z: Inputs) -> Gram:
+        return jnp.exp(-self.distance(x, z))
+
+    def diag(self, x: Inputs) -> Diagonal:
+        return jnp.ones(count_rows(x), float_dtype(x))
+
+    def shifted(self, x: Inputs, z: Inputs) -> Shifted:
+        distance = self.distance(x, z)
+        nearest = jax.lax.stop_gradient(distance.min(axis=0))
+        return jnp.exp(nearest - distance), -nearest
+
+    @property
+    def constant_diagonal(self) -> bool:
+        return True
+
+
+class Constant(Kernel):
+    """k(x, z) = value: an unknown offset with that variance."""
+
+    value: Float[Array, ""] = optimize.field(optimize.NonNegative, default=1.0)
+
+    def gram(self, x: Inputs, z: Inputs) -> Gram:
+        return jnp.full((count_rows(x), count_rows(z)), self.value, float_dtype(x))
+
+    @property
+    def stationary(self) -> bool:
+        return True
+
+
+class Combination(Kernel):
+    """A kernel whose every entry is a function of the same entry of its parts."""
+
+    @abc.abstractmethod
+    def combine(self, values: list[Array]) -> Array: ...
+
+    def gram(self, x: Inputs, z: Inputs) -> Gram:
+        return self.combine([part.gram(x, z) for part in self.parts])
+
+    def diag(self, x: Inputs) -> Diagonal:
+        return self.combine([part.diag(x) for part in self.parts])
+
+    def shifted(self, x: Inputs, z: Inputs) -> Shifted:
+        """Holds for linear combinations."""
+        pairs = [part.shifted(x, z) for part in self.parts]
+        # A part with zero weight must not set the shift, or the others underflow.
+        units = jnp.eye(len(pairs), dtype=pairs[0][0].dtype)
+        used = jax.lax.stop_gradient(self.combine(list(units))) > 0
+        shifts = jnp.stack([shift for _, shift in pairs])
+        largest = jnp.max(jnp.where((used | ~used.any())[:, None], shifts, -jnp.inf), axis=0)
+        scaled = [gram * jnp.exp(jnp.minimum(shift - largest, 30)) for gram, shift in pairs]
+        return self.combine(scaled), largest
+
+    @property
+    def stationary(self) -> bool:
+        return all(part.stationary for part in self.parts)
+
+    @property
+    def constant_diagonal(self) -> bool:
+        return all(part.constant_diagonal for part in self.parts)
+
+
+class Sum(Combination):
+    """`left + right`."""
+
+    left: Kernel
+    right: Kernel
+
+    @property
+    def parts(self) -> tuple[Kernel, ...]:
+        return self.left, self.right
+
+    def combine(self, values: list[Array]) -> Array:
+        return values[0] + values[1]
+
+
+class Product(Combination):
+    """`left * right`."""
+
+    left: Kernel
+    right: Kernel
+
+    @property
+    def parts(self) -> tuple[Kernel, ...]:
+        return self.left, self.right
+
+    def combine(self, values: list[Array]) -> Array:
+        return values[0] * values[1]
+
+    def shifted(self, x: Inputs, z: Inputs) -> Shifted:
+        (left, left_shift), (right, right_shift) = (part.shifted(x, z) for part in self.parts)
+        return left * right, left_shift + right_shift
+
+
+class Scaled(Combination):
+    """`scale * kernel`."""
+
+    kernel: Kernel
+    scale: Float[Array, ""] = optimize.field(optimize.NonNegative, default=1.0)
+
+    @property
+    def parts(self) -> tuple[Kernel, ...]:
+        return (self.kernel,)
+
+    def combine(self, values: list[Array]) -> Array:
+        chex.assert_rank(self.scale, 0)
+        return self.scale.astype(values[0].dtype) * values[0]
+
+
+class WeightedSum(Combination):
+    """The sum of `weights[i] * kernels[i]`. The weights start equal, with sum 1."""
+
+    kernels: tuple[Kernel, ...]
+    weights: Float[Array, " kernels"] = optimize.field(optimize.NonNegative)
+
+    def __init__(self, kernels: Any, weights: Any = None) -> None:
+        self.kernels = tuple(kernels)
+        count = len(self.kernels)
+        self.weights = [1 / count] * count if weights is None else weights  # type: ignore[assignment]
+
+    @property
+    def parts(self) -> tuple[Kernel, ...]:
+        return self.kernels
+
+    def combine(self, values: list[Array]) -> Array:
+        chex.assert_shape(self.weights, (len(values),))
+        weights = self.weights.astype(values[0].dtype)
+        return functools.reduce(operator.add, (weights[i] * v for i, v in enumerate(values)))

@@ -1,0 +1,101 @@
+"""Kernels of the difference x - z. A vector `gamma` gives each feature its own width."""
+
+from collections.abc import Callable
+
+import chex
+import equinox as eqx
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from jaxfew import optimize
+from jaxfew.kernels import distances
+from jaxfew.kernels.base import Exponential, Gram, as_matrices
+
+Gamma = Float[Array, "*features"]
+
+
+def _weighted(
+    distance: Callable[[Array, Array], Gram], power: int, gamma: Gamma, x: Array, z: Array
+) -> Gram:
+    """A sum of |x - z|^power over features, with each term times its gamma."""
+    x, z = as_matrices(x, z)
+    gamma = gamma.astype(x.dtype)
+    if gamma.ndim == 0:
+        return gamma * distance(x, z)
+    chex.assert_shape(gamma, (x.shape[1],))
+    stretch = gamma if power == 1 else distances.root(gamma)
+    # Stretching rounds, so take out the offset first.
+    centre = x.mean(axis=0)
+    stretched = (x - centre) * stretch
+    return distance(stretched, stretched if z is x else (z - centre) * stretch)
+
+
+class Stationary(Exponential):
+    @property
+    def stationary(self) -> bool:
+        return True
+
+
+class Gaussian(Stationary):
+    """exp(-gamma |x - z|^2), equation 2.41.
+
+    Example:
+        >>> round(float(Gaussian(gamma=0.5)(jnp.array([0.0, 2.0]))[0, 1]), 4)
+        0.1353
+    """
+
+    gamma: Gamma = optimize.field(optimize.Positive, default=1.0)
+
+    def distance(self, x: Array, z: Array) -> Gram:
+        return _weighted(distances.squared_euclidean, 2, self.gamma, x, z)
+
+
+class ExpL1(Stationary):
+    """exp(-gamma |x - z|_1), the generalised RBF of the intersection kernel."""
+
+    gamma: Gamma = optimize.field(optimize.Positive, default=1.0)
+
+    def distance(self, x: Array, z: Array) -> Gram:
+        return _weighted(distances.manhattan, 1, self.gamma, x, z)
+
+
+class Matern(Stationary):
+    """The Matérn kernel with `nu` 0.5, 1.5 or 2.5 and length scale 1 / sqrt(gamma).
+
+    With r = sqrt(2 nu gamma) |x - z|, it is exp(-r) times 1, 1 + r or 1 + r + r^2 / 3.
+    """
+
+    gamma: Gamma = optimize.field(optimize.Positive, default=1.0)
+    nu: float = eqx.field(static=True, default=2.5)
+
+    def __check_init__(self) -> None:
+        if self.nu not in (0.5, 1.5, 2.5):
+            raise ValueError(f"nu must be 0.5, 1.5 or 2.5, not {self.nu}")
+
+    def distance(self, x: Array, z: Array) -> Gram:
+        def squares(a: Array, b: Array) -> Gram:
+            # The cusp at nu = 0.5 would turn rounding errors into their square roots.
+            return distances.squared_euclidean(a, b, exact=self.nu == 0.5)
+
+        r = distances.root(2 * self.nu * _weighted(squares, 2, self.gamma, x, z))
+        if self.nu == 0.5:
+            return r
+        return r - jnp.log1p(r if self.nu == 1.5 else r + r**2 / 3)
+
+
+class Periodic(Stationary):
+    """exp(-gamma sum sin^2(pi (x - z) / period)), summed over features."""
+
+    gamma: Gamma = optimize.field(optimize.Positive, default=1.0)
+    period: Gamma = optimize.field(optimize.Positive, default=1.0)
+
+    def distance(self, x: Array, z: Array) -> Gram:
+        x, z = as_matrices(x, z)
+        period, radius = self.period.astype(x.dtype), jnp.sqrt(self.gamma.astype(x.dtype)) / 2
+
+        def on_circle(rows: Array) -> Array:
+            angle = 2 * jnp.pi * jnp.fmod(rows, period) / period
+            return jnp.hstack([radius * jnp.cos(angle), radius * jnp.sin(angle)])
+
+        points = on_circle(x)
+        return distances.squared_euclidean(points, points if z is x else on_circle(z))

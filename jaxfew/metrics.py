@@ -1,0 +1,87 @@
+"""Evaluation measures (thesis 5.1) that work under `jit` and `vmap`.
+
+Ties are treated as in scikit-learn. Binary labels are positive where they exceed zero,
+so 0/1, -1/+1 and booleans all work. An undefined measure, or a NaN score, gives NaN.
+"""
+
+import chex
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int, Real
+
+from jaxfew.batching import compiled
+
+Mask = Bool[Array, " n"] | None
+
+
+def _kept(labels: Array, other: Array, mask: Mask) -> Bool[Array, " n"]:
+    kept = jnp.ones(labels.shape, bool) if mask is None else mask.astype(bool)
+    chex.assert_rank(labels, 1)
+    chex.assert_equal_shape([labels, other, kept])
+    return kept
+
+
+def _count_below(scores: Array, counted: Bool[Array, " n"], side: str) -> Int[Array, " n"]:
+    """For each score, how many counted ones are lower ("left") or not higher ("right")."""
+    ordered = jnp.sort(jnp.where(counted, scores, jnp.inf))
+    return jnp.minimum(jnp.searchsorted(ordered, scores, side=side), counted.sum())
+
+
+def _mean_over(values: Array, positive: Array, scores: Array, kept: Array) -> Float[Array, ""]:
+    mean = jnp.sum(jnp.where(positive, values, 0)) / positive.sum()
+    return jnp.where(jnp.any(kept & jnp.isnan(scores)), jnp.nan, mean)
+
+
+@compiled
+def roc_auc(
+    labels: Real[Array, " n"], scores: Real[Array, " n"], mask: Mask = None
+) -> Float[Array, ""]:
+    """The area under the ROC curve: how often a positive outscores a negative.
+
+    Example:
+        >>> float(roc_auc(jnp.array([0, 0, 1, 1]), jnp.array([0.1, 0.4, 0.4, 0.8])))
+        0.875
+    """
+    kept = _kept(labels, scores, mask)
+    positive, negative = kept & (labels > 0), kept & (labels <= 0)
+    beaten = _count_below(scores, negative, "left") + _count_below(scores, negative, "right")
+    return _mean_over(beaten / (2 * negative.sum()), positive, scores, kept)
+
+
+@compiled
+def average_precision(
+    labels: Real[Array, " n"], scores: Real[Array, " n"], mask: Mask = None
+) -> Float[Array, ""]:
+    """The mean, over positives, of the precision with the threshold at their score."""
+    kept = _kept(labels, scores, mask)
+    positive = kept & (labels > 0)
+    hits = positive.sum() - _count_below(scores, positive, "left")
+    retrieved = kept.sum() - _count_below(scores, kept, "left")
+    return _mean_over(hits / retrieved, positive, scores, kept)
+
+
+@compiled
+def confusion_matrix(
+    labels: Int[Array, " n"], predicted: Int[Array, " n"], classes: int, mask: Mask = None
+) -> Int[Array, "classes classes"]:
+    """Counts with a row per true class and a column per predicted class, from 0."""
+    kept = _kept(labels, predicted, mask) & (labels >= 0) & (predicted >= 0)
+    counts = jnp.zeros((classes, classes), int)
+    return counts.at[labels.astype(int), predicted.astype(int)].add(kept.astype(int), mode="drop")
+
+
+@compiled
+def overall_recognition_rate(
+    labels: Int[Array, " n"], predicted: Int[Array, " n"], mask: Mask = None
+) -> Float[Array, ""]:
+    """The fraction of examples that are classified correctly."""
+    kept = _kept(labels, predicted, mask)
+    return jnp.sum(kept & (labels == predicted)) / kept.sum()
+
+
+@compiled
+def average_recognition_rate(
+    labels: Int[Array, " n"], predicted: Int[Array, " n"], classes: int, mask: Mask = None
+) -> Float[Array, ""]:
+    """The mean of the recognition rates of the classes that occur in `labels`."""
+    hits = jnp.diagonal(confusion_matrix(labels, predicted, classes, mask))
+    return jnp.nanmean(hits / jnp.diagonal(confusion_matrix(labels, labels, classes, mask)))

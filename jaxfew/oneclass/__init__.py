@@ -1,0 +1,23 @@
+"""One-class classification (thesis 3.5): higher scores are more normal."""
+
+from jaxfew.oneclass.conformal import p_values, promised_rate, threshold
+from jaxfew.oneclass.explanation import explain
+from jaxfew.oneclass.scores import KINDS, fit, left_out_scores, parzen, score
+from jaxfew.oneclass.tables import TableKernel, design_table
+from jaxfew.oneclass.tuning import separation_loss, tune
+
+__all__ = [
+    "KINDS",
+    "TableKernel",
+    "design_table",
+    "explain",
+    "fit",
+    "left_out_scores",
+    "p_values",
+    "parzen",
+    "promised_rate",
+    "score",
+    "separation_loss",
+    "threshold",
+    "tune",
+]

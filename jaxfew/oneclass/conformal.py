@@ -1,0 +1,48 @@
+"""P-values and thresholds from the left-out scores of normal examples.
+
+`weights` says how much of an independent example each left-out score is: 0 for padding,
+and 1 / size for the members of a group that was left out as a whole. As in `scaling`,
+JAX and NumPy arrays are both accepted.
+"""
+
+from jaxtyping import Array, Float
+
+LeftOut = Float[Array, " n"]
+Weights = Float[Array, " n"] | None
+
+
+def _staircase(left_out: LeftOut, weights: Weights) -> tuple[LeftOut, Float[Array, " n+1"]]:
+    """The sorted scores, and the p-value below the first of them and from each one on."""
+    xp = left_out.__array_namespace__()
+    weights = xp.ones_like(left_out) if weights is None else weights.astype(left_out.dtype)
+    left_out = xp.where(weights > 0, left_out, xp.inf)
+    order = xp.argsort(left_out)
+    counts = xp.cumulative_sum(weights[order], include_initial=True) + 1
+    return left_out[order], xp.where(xp.isnan(left_out).any(), xp.nan, counts / counts[-1])
+
+
+def p_values(left_out: LeftOut, scores: Float[Array, " m"], weights: Weights = None) -> Array:
+    """(1 + how many left-out scores are no higher) / (n + 1), for each score.
+
+    Example:
+        >>> import jax.numpy as jnp
+        >>> p_values(jnp.array([1.0, 2.0, 3.0]), jnp.array([0.0, 2.0, 9.0])).tolist()
+        [0.25, 0.75, 1.0]
+    """
+    xp = left_out.__array_namespace__()
+    ordered, steps = _staircase(left_out, weights)
+    return xp.where(xp.isnan(scores), xp.nan, steps[xp.searchsorted(ordered, scores, side="right")])
+
+
+def promised_rate(left_out: LeftOut, rate: Array | float, weights: Weights = None) -> Array:
+    """`rate`, or 1 / (n + 1) if that is higher: no smaller p-value can occur."""
+    return left_out.__array_namespace__().maximum(rate, _staircase(left_out, weights)[1][0])
+
+
+def threshold(left_out: LeftOut, rate: Array | float, weights: Weights = None) -> Array:
+    """The score below which a p-value is at most `promised_rate`."""
+    xp = left_out.__array_namespace__()
+    ordered, steps = _staircase(left_out, weights)
+    # The slack keeps a rate of exactly k / (n + 1) on the right side of rounding.
+    allowed = xp.sum(steps[1:] <= rate * (1 + 16 * xp.finfo(steps.dtype).eps))
+    return ordered[xp.minimum(allowed, len(ordered) - 1)] + 0 * steps[0]

@@ -1,0 +1,40 @@
+"""Which features made a row unusual."""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from jaxfew import gp
+from jaxfew.batching import chunk_size, compiled, map_chunks
+from jaxfew.oneclass.scores import Kind, score
+
+Rows = Float[Array, "m *features"]
+
+
+@compiled
+def explain(posterior: gp.Posterior, x: Rows, kind: Kind = "variance", steps: int = 16) -> Rows:
+    """Each feature's share of how much lower a row scores than its nearest training row.
+
+    These are integrated gradients (Sundararajan, Taly and Yan, 2017) along the straight
+    line between the two, so a row's shares add up to that drop, and a feature on which
+    they agree gets none. Far from the data, use `kind="log_explained"`: the other
+    scores are flat there.
+    """
+    kernel, training = posterior.kernel, posterior.x
+    gradient = jax.grad(lambda rows: score(posterior, rows, kind).sum())
+
+    def shares(rows: Rows) -> Rows:
+        cross, shift = kernel.shifted(training, rows)
+        if not kernel.constant_diagonal:
+            cross = cross * jnp.exp(shift) - kernel.diag(training)[:, None] / 2
+        start = training[jnp.argmax(cross, axis=0)]
+
+        def add(total: Rows, step: Array) -> tuple[Rows, None]:
+            # Squaring spends most steps near the data, where the score changes fastest.
+            slope = gradient(start + step**2 * (rows - start))
+            return total + 2 * step * slope / steps, None
+
+        midpoints = (jnp.arange(steps, dtype=rows.dtype) + 0.5) / steps
+        return jax.lax.scan(add, jnp.zeros_like(rows), midpoints)[0] * (start - rows)
+
+    return map_chunks(shares, x, chunk_size(8 * len(training)))

@@ -1,0 +1,62 @@
+"""Fit a one-class kernel to a few known anomalies, without learning them as normal."""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from jaxfew import optimize
+from jaxfew.batching import compiled, count_rows, fill_masked
+from jaxfew.gp.posterior import Mask, as_mask, masked_mean
+from jaxfew.kernels.base import Inputs, Kernel
+from jaxfew.oneclass.scores import Kind, fit, left_out_scores, score
+
+
+@compiled
+def separation_loss(
+    kernel: Kernel,
+    x: Inputs,
+    anomalies: Inputs,
+    noise: Array | float = 0.01,
+    *,
+    kind: Kind = "variance",
+    mask: Mask | None = None,
+    anomaly_mask: Mask | None = None,
+) -> Float[Array, ""]:
+    """A smooth count of the left-out normal rows that each anomaly fails to score below.
+
+    It is the logistic loss over all pairs, averaged over normal rows and summed over
+    anomalies. Scores are in units of the normal rows' spread, so that sharpening the
+    kernel gains nothing by itself.
+    """
+    kept, known = as_mask(mask, count_rows(x)), as_mask(anomaly_mask, count_rows(anomalies))
+    posterior = fit(kernel, x, noise, mask=mask)
+    normal = left_out_scores(posterior, kind)
+    unusual = score(posterior, fill_masked(anomalies, known), kind)
+    centre = masked_mean(normal, kept)
+    spread = jnp.sqrt(masked_mean((normal - centre) ** 2, kept) + (1e-2 * centre) ** 2 + 1e-20)
+    # The shift asks for a margin, since an alarm needs more than beating a typical row.
+    losses = jax.nn.softplus(2 * (unusual - normal[:, None]) / spread + 2)
+    return masked_mean(jnp.where(known, losses, 0).sum(axis=1), kept)
+
+
+@compiled
+def tune(
+    kernel: Kernel,
+    x: Inputs,
+    anomalies: Inputs,
+    noise: Array | float = 0.01,
+    *,
+    kind: Kind = "variance",
+    mask: Mask | None = None,
+    anomaly_mask: Mask | None = None,
+    prior_width: Array | float = 1.0,
+) -> optimize.Result:
+    """Minimise `separation_loss`, under a prior that keeps the kernel near its start."""
+
+    def loss(candidate: Kernel) -> Array:
+        return separation_loss(
+            candidate, x, anomalies, noise, kind=kind, mask=mask, anomaly_mask=anomaly_mask
+        )
+
+    prior = optimize.near(kernel, prior_width)
+    return optimize.minimize(loss, kernel, log_prior=prior, max_steps=40, tolerance=1e-3)

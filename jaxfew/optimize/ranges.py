@@ -1,0 +1,169 @@
+"""Ranges of parameters, and the coordinates in which an optimiser moves them."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PyTree
+
+
+class Range(eqx.Module):
+    """Marks every floating-point leaf of `value`. Unmarked leaves may take any value."""
+
+    value: Any
+    bounds: ClassVar[tuple[float, float]] = (-jnp.inf, jnp.inf)
+
+    def encode(self, natural: Array) -> Array:
+        return natural
+
+    def decode(self, coordinate: Array) -> Array:
+        return coordinate
+
+
+class Positive(Range):
+    """Above zero, such as a noise or a width. Moves on a logarithmic scale."""
+
+    bounds = (-80.0, 80.0)  # Keeps exp finite and positive in float32.
+
+    def encode(self, natural: Array) -> Array:
+        return jnp.log(natural)
+
+    def decode(self, coordinate: Array) -> Array:
+        return jnp.exp(coordinate)
+
+
+class NonNegative(Range):
+    """Zero or more, such as a kernel weight. Zero itself can be reached and left."""
+
+    bounds = (0.0, 80.0)
+
+    def _knee(self) -> Array:
+        """The scale is linear below this value and logarithmic above it."""
+        largest = jnp.max(self.value)
+        return 0.1 * jnp.where(largest > 0, largest, 1)
+
+    def encode(self, natural: Array) -> Array:
+        return jnp.log1p(natural / self._knee())
+
+    def decode(self, coordinate: Array) -> Array:
+        return jnp.expm1(coordinate) * self._knee()
+
+
+class Unit(Range):
+    """Within [0, 1], both ends included, such as a task correlation."""
+
+    bounds = (0.0, 1.0)
+
+
+class Frozen(Range):
+    """Never trained: data, or a parameter that is known."""
+
+
+def as_float(value: Any) -> Any:
+    """Convert a number, a list or an array to a floating-point array."""
+    if isinstance(value, Range):
+        return value
+    array = jnp.asarray(float(value) if isinstance(value, int) else value)
+    return array if jnp.issubdtype(array.dtype, jnp.floating) else array.astype(float)
+
+
+def field(kind: type[Range], **options: Any) -> Any:
+    """Declare the range of a field of an Equinox module. It keeps its natural units.
+
+    Example:
+        >>> class Decay(eqx.Module):
+        ...     rate: Array = field(Positive, default=1.0)
+        >>> float(Decay(2).rate)
+        2.0
+    """
+    if kind is not Frozen:
+        options.setdefault("converter", as_float)
+    return eqx.field(metadata={"range": kind}, **options)
+
+
+def _leaf_ranges(node: Any, inherited: type[Range]) -> list[type[Range]]:
+    """The range of each leaf, in flattening order. The innermost wins, but frozen stays so."""
+    if jax.tree_util.all_leaves([node]):
+        return [inherited]
+    declared = {}
+    if isinstance(node, Range):
+        declared = {"value": type(node)}
+    elif dataclasses.is_dataclass(node):
+        declared = {each.name: each.metadata.get("range") for each in dataclasses.fields(node)}
+    seen = iter([False])  # Only the first node visited, the root, is opened.
+    children, _ = jax.tree.flatten_with_path(node, is_leaf=lambda _: next(seen, True))
+    kinds = []
+    for (key,), child in children:
+        kind = None if inherited is Frozen else declared.get(getattr(key, "name", ""))
+        kinds += _leaf_ranges(child, kind or inherited)
+    return kinds
+
+
+def _unwrap(tree: PyTree) -> PyTree:
+    def is_range(node: Any) -> bool:
+        return isinstance(node, Range)
+
+    return jax.tree.map(lambda n: _unwrap(n.value) if is_range(n) else n, tree, is_leaf=is_range)
+
+
+class Space:
+    """The trainable leaves of a pytree, and the way to and from their coordinates."""
+
+    def __init__(self, params: PyTree) -> None:
+        kinds = _leaf_ranges(params, Range)
+        self._leaves, self._structure = jax.tree.flatten(_unwrap(params))
+        self._ranges = {
+            index: kind(as_float(leaf))
+            for index, (leaf, kind) in enumerate(zip(self._leaves, kinds, strict=True))
+            if _is_trained(leaf, kind)
+        }
+
+    def _tree(self, leaf_at: Callable[[int, Range], Array]) -> PyTree:
+        leaves = [None] * len(self._leaves)
+        for index, marked in self._ranges.items():
+            leaves[index] = leaf_at(index, marked)  # type: ignore[call-overload]
+        return jax.tree.unflatten(self._structure, leaves)
+
+    def start(self) -> PyTree[Array]:
+        """The starting coordinates, with None for each leaf that is not trained."""
+        return self._tree(lambda _, marked: marked.encode(marked.value))
+
+    def bound(self, side: int) -> PyTree[Array]:
+        return self._tree(lambda _, marked: jnp.full_like(marked.value, marked.bounds[side]))
+
+    def encode(self, params: PyTree) -> PyTree[Array]:
+        leaves = jax.tree.leaves(params)
+        return self._tree(lambda index, marked: marked.encode(leaves[index]))
+
+    def decode(self, coordinates: PyTree[Array]) -> PyTree:
+        leaves = list(self._leaves)
+        moved = jax.tree.leaves(coordinates)
+        for (index, marked), coordinate in zip(self._ranges.items(), moved, strict=True):
+            leaves[index] = marked.decode(coordinate)
+        return jax.tree.unflatten(self._structure, leaves)
+
+
+def _is_trained(leaf: Any, kind: type[Range]) -> bool:
+    if kind is Range:
+        return isinstance(leaf, float) or eqx.is_inexact_array(leaf)
+    # A marked whole number counts too, as in `Positive(1)`.
+    return kind is not Frozen and (isinstance(leaf, int | float) or eqx.is_array(leaf))
+
+
+def near(centre: PyTree, width: Array | float = 1.0) -> Callable[[PyTree], Float[Array, ""]]:
+    """A log prior for `minimize`: Gaussian around `centre`, in the optimiser's coordinates.
+
+    That is a log-normal prior for positive parameters: with `width=1`, one standard
+    deviation is a factor of e.
+    """
+    space = Space(centre)
+
+    def log_prior(params: PyTree) -> Float[Array, ""]:
+        gaps = jax.tree.map(jnp.subtract, space.encode(params), space.start())
+        squares = sum(jnp.sum(gap**2) for gap in jax.tree.leaves(gaps))
+        return jnp.asarray(-0.5 * squares / width**2)
+
+    return log_prior

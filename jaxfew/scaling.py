@@ -1,0 +1,122 @@
+"""Centring, scaling and whitening of tables in which NaN marks an empty or masked cell.
+
+Each function computes with the library of its input. It runs under `jit` on JAX arrays,
+and in float64 on NumPy arrays, where float32 would erase timestamps and tiny gaps.
+"""
+
+from typing import Any
+
+import equinox as eqx
+from jaxtyping import Array, Bool, Float
+
+from jaxfew.linalg import matmul
+
+Table = Float[Array, "n d"]
+PerColumn = Float[Array, " d"]
+
+_LIMIT = 1e12  # Squares of scaled values stay finite in float32.
+
+
+def product(a: Any, b: Any) -> Any:
+    return matmul(a, b) if isinstance(a, Array) else a @ b
+
+
+def mean(x: Table) -> PerColumn:
+    """The mean of each column's filled cells, or 0 if it has none."""
+    xp = x.__array_namespace__()
+    filled = ~xp.isnan(x)
+    return xp.sum(xp.where(filled, x, 0), axis=0) / xp.maximum(filled.sum(axis=0), 1).astype(x.dtype)
+
+
+def _middle(ordered: Table, low: Array, high: Array) -> Array:
+    xp = ordered.__array_namespace__()
+    below, above = (xp.take_along_axis(ordered, xp.maximum(i, 0), axis=0) for i in (low, high))
+    return xp.where(high < 0, 0, below / 2 + above / 2)
+
+
+def median(x: Table) -> PerColumn:
+    """The median of each column's filled cells, or 0 if it has none."""
+    xp = x.__array_namespace__()
+    count = xp.sum(~xp.isnan(x), axis=0, keepdims=True)
+    return _middle(xp.sort(x, axis=0), (count - 1) // 2, xp.where(count > 0, count // 2, -1))[0]
+
+
+def median_of_others(x: Table) -> Table:
+    """For each cell, the median of the other filled cells in its column, or NaN."""
+    xp = x.__array_namespace__()
+    others = xp.sum(~xp.isnan(x), axis=0) - 1
+    rank = xp.argsort(xp.argsort(x, axis=0), axis=0)
+    low, high = (xp.minimum(i + (rank <= i), len(x) - 1) for i in ((others - 1) // 2, others // 2))
+    return xp.where(others > 0, _middle(xp.sort(x, axis=0), low, high), xp.nan)
+
+
+def deviations(x: Table, centre: PerColumn) -> Table:
+    """`x - centre`, with gaps of a few rounding errors, as in 0.1 + 0.2 - 0.3, set to 0."""
+    xp = x.__array_namespace__()
+    gaps = x - centre
+    return xp.where(abs(gaps) <= 4 * xp.finfo(x.dtype).eps * abs(centre), 0, gaps)
+
+
+class Scaling(eqx.Module):
+    """Maps each column to `(x - centre) / spread`, and an empty cell to 0.
+
+    A column with no spread has no unit. Any change in it maps to a little over `jump`.
+    """
+
+    centre: PerColumn
+    spread: PerColumn
+    jump: Float[Array, ""]
+    precision: Float[Array, "d d"] | None = None
+    """The scaled columns' inverse covariance, if `impute` is to use their correlations."""
+
+    def __call__(self, x: Table) -> Table:
+        xp = x.__array_namespace__()
+        gaps = xp.where(xp.isnan(x), 0, deviations(x, self.centre))
+        varies = self.spread > 0
+        scaled = gaps / xp.where(varies, self.spread, 1)
+        if isinstance(varies, Array) or not varies.all():
+            changes = xp.sign(gaps) * self.jump * (1 + 0.1 * xp.log1p(abs(gaps)))
+            scaled = xp.where(varies, scaled, changes)
+        return xp.clip(scaled, -_LIMIT, _LIMIT)
+
+
+def standardise(x: Table, shared: bool = False) -> Scaling:
+    """Centre on the median, and scale by the mean distance from it.
+
+    That resists outliers better than the standard deviation, which it equals for normal
+    data, and is still positive when most of a column is one value.
+
+    Args:
+        x: The training rows.
+        shared: Use one spread for all columns, as spectra and pixels need.
+    """
+    xp = x.__array_namespace__()
+    centre = median(x)
+    spread = 1.25 * mean(abs(deviations(x, centre)))
+    if shared:
+        spread = xp.full_like(spread, spread.mean())
+    # About what one deviating row among these would get, after `arcsinh`.
+    return Scaling(centre, spread, xp.arcsinh(xp.sum(~xp.isnan(x).all(axis=1)).astype(x.dtype)))
+
+
+def covariance(x: Table) -> Float[Array, "d d"]:
+    """The covariance of a full table, with a ridge that grows as rows get scarce.
+
+    A constant column is given variance 1.
+    """
+    xp = x.__array_namespace__()
+    centred = x - x.mean(axis=0)
+    sample = product(centred.T, centred) / len(x)
+    variance = xp.diagonal(sample)
+    ridge = 1e-3 + ((variance > 0).sum().astype(x.dtype) / len(x)) ** 2
+    return sample + xp.diag(xp.where(variance > 0, ridge * variance, 1))
+
+
+def impute(x: Table, empty: Bool[Array, "n d"], precision: Float[Array, "d d"]) -> Table:
+    """Fill each empty cell of a centred table with the value that its row makes likeliest."""
+    xp = x.__array_namespace__()
+    known = xp.where(empty, 0, x)
+    among_empty = empty[:, :, None] & empty[:, None, :]
+    system = xp.where(among_empty, precision, xp.eye(len(precision), dtype=x.dtype))
+    pull = xp.where(empty, product(known, precision), 0)
+    return known - xp.linalg.solve(system, pull[:, :, None])[:, :, 0]

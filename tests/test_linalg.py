@@ -1,0 +1,68 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from jaxfew import linalg
+from tests.checks import assert_close, check_gradient, check_jit_and_vmap
+
+pytestmark = pytest.mark.usefixtures("float64")
+
+
+def positive_definite(rng, size):
+    root = rng.normal(size=(size, size))
+    return root @ root.T / size + np.eye(size)
+
+
+@pytest.mark.parametrize("size", [1, 7, 1100])
+def test_blocked_products_match_dense_ones(rng, size):
+    lower, b = np.linalg.cholesky(positive_definite(rng, size)), rng.normal(size=(size, 3))
+    assert_close(jax.jit(linalg.invert_lower)(lower), np.linalg.inv(lower))
+    assert_close(jax.jit(linalg.lower_gram)(lower), lower.T @ lower)
+    assert_close(jax.jit(linalg.lower_matmul)(lower, b), lower @ b)
+
+
+def test_solve_matches_numpy(rng):
+    matrix, b = positive_definite(rng, 9), rng.normal(size=(9, 2))
+    solved, inverse = linalg.solve(matrix, b, 1.0), np.linalg.inv(matrix)
+    assert_close(solved.solution, inverse @ b)
+    assert_close(solved.inverse_diagonal, np.diag(inverse))
+    assert_close(solved.log_density, -np.trace(b.T @ inverse @ b) / 2 - np.linalg.slogdet(matrix)[1])
+    assert solved.jitter == 0
+
+
+@pytest.mark.parametrize("output", range(4))
+def test_each_derivative_rule(rng, output):
+    def solve(matrix, b):
+        return linalg.solve((matrix + matrix.T) / 2, b, 1.0)[output]
+
+    check_gradient(solve, positive_definite(rng, 6), rng.normal(size=(6, 2)))
+
+
+def test_solve_transforms(rng):
+    cases = [(positive_definite(rng, 5), rng.normal(size=(5, 1)), 1.0) for _ in range(2)]
+    check_jit_and_vmap(linalg.solve, *cases)
+
+
+@pytest.mark.parametrize("dtype", [jnp.float32, jnp.float64])
+@pytest.mark.parametrize("scale", [1e-6, 1e6])
+def test_jitter_follows_the_dtype_and_the_scale_in_each_lane(dtype, scale):
+    matrices = scale * jnp.array([[[2, 1], [1, 2]], [[1, 1], [1, 1]], [[1, 3], [3, 1]]], dtype)
+    factors, jitters = jax.vmap(lambda m: linalg.cholesky(m, m[0, 0]))(matrices)
+    assert jitters[0] == 0
+    assert 0 < jitters[1] <= 101 * scale * jnp.finfo(dtype).eps
+    assert np.isfinite(factors[:2]).all()
+    assert np.isnan(factors[2]).all()
+
+
+def test_a_healthy_batch_is_factorised_once(monkeypatch):
+    calls, original = [], jax.lax.linalg.cholesky
+
+    def counted(matrix, **options):
+        jax.debug.callback(lambda _: calls.append(None), matrix)
+        return original(matrix, **options)
+
+    monkeypatch.setattr(jax.lax.linalg, "cholesky", counted)
+    jax.block_until_ready(jax.vmap(lambda m: linalg.cholesky(m, 1.0))(jnp.stack([jnp.eye(3)] * 4)))
+    jax.effects_barrier()
+    assert len(calls) == 4
