@@ -12,7 +12,7 @@ from jaxtyping import Array, Bool, PyTree
 P = ParamSpec("P")
 T = TypeVar("T")
 
-_CHUNK_ENTRIES = 2**22
+_CHUNK_ENTRIES = 2_000_000
 
 
 def compiled(function: Callable[P, T]) -> Callable[P, T]:
@@ -68,7 +68,7 @@ def fill_masked(rows: PyTree[Array], mask: Bool[Array, " n"] | None) -> PyTree[A
 
 def chunk_size(entries_per_row: int) -> int:
     """How many rows to handle at once when each needs this many temporary numbers."""
-    return max(256, _CHUNK_ENTRIES // max(entries_per_row, 1))
+    return max(250, _CHUNK_ENTRIES // max(entries_per_row, 1))
 
 
 def map_chunks(function: Callable[[Any], T], rows: PyTree[Array], size: int) -> T:

@@ -1,14 +1,20 @@
 """Products at full precision, and positive definite systems with cheap derivatives."""
 
+import functools
 import itertools
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax.lax.linalg import triangular_solve
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
-_SMALLEST_BLOCK = 256
+from jaxfew.batching import map_chunks
+
+Square = Float[Array, "n n"]
+
+_SMALLEST_BAND = 256
+_CACHED_ENTRIES = 2**17
 _LARGEST_JITTER = 2e-2
 
 
@@ -17,82 +23,93 @@ def matmul(a: Array, b: Array) -> Array:
     return jnp.matmul(a, b, precision=jax.lax.Precision.HIGHEST)
 
 
-def _block_edges(size: int, most: int) -> list[tuple[int, int]]:
-    count = max(1, min(most, size // _SMALLEST_BLOCK))
-    return list(itertools.pairwise(size * block // count for block in range(count + 1)))
+def _band_edges(size: int, most: int) -> list[tuple[int, int]]:
+    count = max(1, min(most, size // _SMALLEST_BAND))
+    return list(itertools.pairwise(size * band // count for band in range(count + 1)))
 
 
-def lower_blocks(lower: Float[Array, "n n"], most: int = 16) -> list[Array]:
+def lower_bands(lower: Square, most: int = 12) -> list[Array]:
     """Bands of rows, each cut off at the diagonal. Products with them skip the zeros."""
-    return [lower[start:stop, :stop] for start, stop in _block_edges(len(lower), most)]
+    return [lower[start:stop, :stop] for start, stop in _band_edges(len(lower), most)]
 
 
-def lower_matmul(lower: Float[Array, "n n"], b: Float[Array, "n m"]) -> Float[Array, "n m"]:
+def lower_matmul(lower: Square, b: Float[Array, "n m"]) -> Float[Array, "n m"]:
     """`lower @ b` for a lower triangular matrix, at little more than half the work."""
-    blocks = lower_blocks(lower, most=4)
-    return jnp.concatenate([matmul(block, b[: block.shape[1]]) for block in blocks])
+    return jnp.concatenate([matmul(band, b[: band.shape[1]]) for band in lower_bands(lower, 4)])
 
 
-def _matmul_lower(a: Float[Array, "m n"], lower: Float[Array, "n n"]) -> Float[Array, "m n"]:
-    edges = _block_edges(len(lower), most=4)
+def _matmul_lower(a: Float[Array, "m n"], lower: Square) -> Float[Array, "m n"]:
+    edges = _band_edges(len(lower), most=4)
     return jnp.hstack([matmul(a[:, start:], lower[start:, start:stop]) for start, stop in edges])
 
 
-def invert_lower(lower: Float[Array, "n n"]) -> Float[Array, "n n"]:
+def invert_lower(lower: Square, smallest: int = 512) -> Square:
     """Invert a lower triangular matrix by halves, with a third of a solve's work."""
     size = len(lower)
-    if size <= 2 * _SMALLEST_BLOCK:
+    if size <= max(smallest, 1):
+        # Solved transposed, so that LAPACK's column order is the result's row order.
         identity = jnp.eye(size, dtype=lower.dtype)
-        return triangular_solve(lower, identity, left_side=True, lower=True)
-    half = size // 2
-    top, bottom = invert_lower(lower[:half, :half]), invert_lower(lower[half:, half:])
+        return triangular_solve(lower, identity, lower=True, transpose_a=True).T
+    half, smallest = size // 2, max(smallest, size // 8 + 1)
+    top = invert_lower(lower[:half, :half], smallest)
+    bottom = invert_lower(lower[half:, half:], smallest)
     corner = -lower_matmul(bottom, _matmul_lower(lower[half:, :half], top))
     return jnp.block([[top, jnp.zeros_like(corner.T)], [corner, bottom]])
 
 
-def lower_gram(lower: Float[Array, "n n"]) -> Float[Array, "n n"]:
+def lower_gram(lower: Square) -> Square:
     """`lower.T @ lower`, skipping the zeros and the mirrored half."""
-    size = len(lower)
-    bands = [
-        matmul(lower[start:, start:stop].T, lower[start:, :stop])
-        for start, stop in _block_edges(size, most=8)
+    edges = _band_edges(len(lower), most=8)
+    bands = [matmul(lower[start:, start:stop].T, lower[start:, :stop]) for start, stop in edges]
+    rows = [
+        jnp.hstack([bands[index], *(band[:, start:stop].T for band in bands[index + 1 :])])
+        for index, (start, stop) in enumerate(edges)
     ]
-    if len(bands) == 1:
-        return bands[0]
-    half = jnp.vstack([jnp.pad(band, ((0, 0), (0, size - band.shape[1]))) for band in bands])
-    return jnp.where(jnp.tri(size, dtype=bool), half, half.T)
+    return jnp.vstack(rows)
 
 
-def add_diagonal(matrix: Float[Array, "n n"], diagonal: Array | float) -> Float[Array, "n n"]:
+def add_diagonal(matrix: Square, diagonal: Array | float) -> Square:
     """Add a number or a vector to the diagonal, in a form that XLA fuses."""
     return matrix + jnp.where(jnp.eye(len(matrix), dtype=bool), diagonal, 0)
 
 
 def cholesky(
-    matrix: Float[Array, "n n"], scale: Float[Array, "*n"]
-) -> tuple[Float[Array, "n n"], Float[Array, ""]]:
+    matrix: Square, real: Bool[Array, " n"] | None = None, cancelled: Array | float = 0.0
+) -> tuple[Square, Float[Array, ""]]:
     """The lower Cholesky factor and the jitter it needed (thesis 2.6.10).
 
-    The jitter climbs by tens from ten rounding errors of `scale`, the size of the
-    diagonal (0 for rows to leave alone), to about 1% of it. If that fails too, the factor is NaN. A healthy matrix
-    is factorised once, also under `vmap`. For derivatives, use `solve`.
+    The jitter climbs by tens from ten rounding errors of the mean diagonal to about 1%
+    of it. If that fails too, the jitter is NaN. A healthy matrix is factorised once,
+    also under `vmap`. For derivatives, use `solve`.
+
+    Args:
+        matrix: Symmetric. Only one triangle is read.
+        real: False for rows that are padding. They neither set nor get the jitter.
+        cancelled: What was subtracted from the diagonal, since it left its rounding.
     """
     epsilon = jnp.finfo(matrix.dtype).eps
-    diagonal = jnp.diagonal(matrix)
+    real = jnp.ones(len(matrix), bool) if real is None else real
+    diagonal = jnp.where(real, jnp.diagonal(matrix) + cancelled, 0)
+    scale = diagonal.sum() / jnp.maximum(real.sum(), 1)
 
-    def attempt(state: tuple[Array, ...]) -> tuple[Array, ...]:
-        _, _, level, _ = state
-        level = jnp.where(level < 0, 0, 10 * jnp.maximum(level, epsilon))
+    def factorise(symmetric: Square) -> Square:
         # The transpose of a symmetric matrix is already in LAPACK's column order.
-        padded = add_diagonal(matrix, level * scale).T
-        factor = jax.lax.linalg.cholesky(padded, symmetrize_input=False)
-        # A pivot at rounding level passes LAPACK's test and is still garbage.
-        healthy = jnp.all(jnp.diagonal(factor) ** 2 > 2 * epsilon * diagonal)
-        return factor, healthy, level, ~healthy & (10 * level < _LARGEST_JITTER)
+        return jax.lax.linalg.cholesky(symmetric.T, symmetrize_input=False)
 
-    start = (matrix, jnp.array(False), -jnp.ones((), matrix.dtype), jnp.isfinite(diagonal).all())
-    factor, healthy, level, _ = jax.lax.while_loop(lambda state: state[3], attempt, start)
-    return jnp.where(healthy, factor, jnp.nan), jnp.maximum(level, 0) * jnp.max(scale)
+    def healthy(factor: Square) -> Array:
+        # A pivot at rounding level passes LAPACK's test and is still garbage.
+        return jnp.all(jnp.diagonal(factor) ** 2 > 2 * epsilon * diagonal)
+
+    def retry(state: tuple[Square, Array]) -> Array:
+        factor, level = state
+        return ~healthy(factor) & (10 * level < _LARGEST_JITTER) & jnp.isfinite(scale)
+
+    def climb(state: tuple[Square, Array]) -> tuple[Square, Array]:
+        level = 10 * jnp.maximum(state[1], epsilon)
+        return factorise(add_diagonal(matrix, real * level * scale)), level
+
+    factor, level = jax.lax.while_loop(retry, climb, (factorise(matrix), jnp.zeros_like(scale)))
+    return factor, jnp.where(healthy(factor), level * scale, jnp.nan)
 
 
 class Solved(NamedTuple):
@@ -100,7 +117,7 @@ class Solved(NamedTuple):
 
     solution: Float[Array, "n k"]
     """A^-1 b."""
-    whitener: Float[Array, "n n"]
+    whitener: Square
     """L^-1."""
     inverse_diagonal: Float[Array, " n"]
     log_density: Float[Array, ""]
@@ -108,25 +125,66 @@ class Solved(NamedTuple):
     jitter: Float[Array, ""]
 
 
-@jax.custom_jvp
-def solve(matrix: Float[Array, "n n"], b: Float[Array, "n k"], scale: Float[Array, "*n"]) -> Solved:
-    """Solve a positive definite system. `scale` sets the jitter, as in `cholesky`.
+def solve(
+    matrix: Square,
+    b: Float[Array, "n k"],
+    real: Bool[Array, " n"] | None = None,
+    cancelled: Array | float = 0.0,
+) -> Solved:
+    """Solve a positive definite system, with the jitter and options of `cholesky`.
 
     Each output has its own derivative rule, so a gradient pays only for those it uses.
     """
-    factor, jitter = cholesky(matrix, scale)
+    real = jnp.ones(len(matrix), bool) if real is None else real
+    return _solve(matrix, b, real, jnp.asarray(cancelled, matrix.dtype))
+
+
+def _solve_one(matrix: Square, b: Array, real: Array, cancelled: Array, smallest: int) -> Solved:
+    factor, jitter = cholesky(matrix, real, cancelled)
+    b = jnp.where(jnp.isnan(jitter), jnp.nan, b)
     whitened = triangular_solve(factor, b, left_side=True, lower=True)
     solution = triangular_solve(factor, whitened, left_side=True, lower=True, transpose_a=True)
-    whitener = invert_lower(factor)
+    whitener = invert_lower(factor, smallest)
     log_root = jnp.sum(jnp.log(jnp.diagonal(factor)))
     log_density = -0.5 * jnp.sum(whitened**2) - b.shape[1] * log_root
     return Solved(solution, whitener, jnp.sum(whitener**2, axis=0), log_density, jitter)
 
 
-@solve.defjvp
+@jax.custom_batching.custom_vmap
+def _solve_batchable(*system: Array) -> Solved:
+    return _solve_one(*system, smallest=512)  # type: ignore[call-arg, misc]
+
+
+@_solve_batchable.def_vmap
+def _solve_many(count: int, batched: list[bool], *systems: Array) -> tuple[Solved, Solved]:
+    """A CPU solves a few systems at a time: fresh memory costs more than the arithmetic."""
+    systems = tuple(
+        each if mapped else jnp.broadcast_to(each, (count, *each.shape))
+        for each, mapped in zip(systems, batched, strict=True)
+    )
+
+    def together(systems: tuple[Array, ...], smallest: int = 512) -> Solved:
+        return jax.vmap(functools.partial(_solve_one, smallest=smallest))(*systems)
+
+    def in_chunks(systems: tuple[Array, ...]) -> Solved:
+        # Above 32 rows, BLAS starts threads of its own, which fight with XLA's.
+        return map_chunks(functools.partial(together, smallest=32), systems, size)
+
+    size, all_batched = _CACHED_ENTRIES // systems[0].shape[-1] ** 2, Solved(*[True] * 5)  # type: ignore[arg-type]
+    if count <= size or size == 0:
+        return together(systems), all_batched
+    return jax.lax.platform_dependent(systems, cpu=in_chunks, default=together), all_batched
+
+
+@jax.custom_jvp
+def _solve(matrix: Square, b: Array, real: Array, cancelled: Array) -> Solved:
+    return _solve_batchable(matrix, b, real, cancelled)
+
+
+@_solve.defjvp
 def _solve_jvp(primals: tuple[Array, ...], tangents: tuple[Array, ...]) -> tuple[Solved, Solved]:
-    d_matrix, d_b, _ = tangents
-    solved = solve(*primals)
+    d_matrix, d_b, *_ = tangents
+    solved = _solve(*primals)
     solution, whitener = solved.solution, solved.whitener
     inverse = lower_gram(whitener)
     slope = matmul(solution, solution.T) - solution.shape[1] * inverse  # Equation 2.114.

@@ -17,3 +17,22 @@ def float64():
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    """Runs the command line in a scratch folder, and checks its exit status."""
+    from typer.testing import CliRunner
+
+    from jaxfew.cli import running
+    from jaxfew.cli.app import app
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(running, "_keep_compiled_code", lambda: None)
+
+    def invoke(*arguments, status=0):
+        result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+        assert result.exit_code == status, result.output
+        return result
+
+    return invoke

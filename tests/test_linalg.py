@@ -24,7 +24,7 @@ def test_blocked_products_match_dense_ones(rng, size):
 
 def test_solve_matches_numpy(rng):
     matrix, b = positive_definite(rng, 9), rng.normal(size=(9, 2))
-    solved, inverse = linalg.solve(matrix, b, 1.0), np.linalg.inv(matrix)
+    solved, inverse = linalg.solve(matrix, b), np.linalg.inv(matrix)
     assert_close(solved.solution, inverse @ b)
     assert_close(solved.inverse_diagonal, np.diag(inverse))
     assert_close(solved.log_density, -np.trace(b.T @ inverse @ b) / 2 - np.linalg.slogdet(matrix)[1])
@@ -34,25 +34,32 @@ def test_solve_matches_numpy(rng):
 @pytest.mark.parametrize("output", range(4))
 def test_each_derivative_rule(rng, output):
     def solve(matrix, b):
-        return linalg.solve((matrix + matrix.T) / 2, b, 1.0)[output]
+        return linalg.solve((matrix + matrix.T) / 2, b)[output]
 
     check_gradient(solve, positive_definite(rng, 6), rng.normal(size=(6, 2)))
 
 
 def test_solve_transforms(rng):
-    cases = [(positive_definite(rng, 5), rng.normal(size=(5, 1)), 1.0) for _ in range(2)]
+    cases = [(positive_definite(rng, 5), rng.normal(size=(5, 1))) for _ in range(2)]
     check_jit_and_vmap(linalg.solve, *cases)
+
+
+def test_a_large_batch_equals_single_solves(rng):
+    matrices, b = np.array([positive_definite(rng, 100) for _ in range(30)]), np.ones((100, 1))
+    solved = jax.jit(jax.vmap(linalg.solve, (0, None)))(matrices, b)
+    assert_close(solved.whitener, np.linalg.inv(np.linalg.cholesky(matrices)))
+    assert_close(solved.solution, np.linalg.solve(matrices, b))
 
 
 @pytest.mark.parametrize("dtype", [jnp.float32, jnp.float64])
 @pytest.mark.parametrize("scale", [1e-6, 1e6])
 def test_jitter_follows_the_dtype_and_the_scale_in_each_lane(dtype, scale):
     matrices = scale * jnp.array([[[2, 1], [1, 2]], [[1, 1], [1, 1]], [[1, 3], [3, 1]]], dtype)
-    factors, jitters = jax.vmap(lambda m: linalg.cholesky(m, m[0, 0]))(matrices)
+    factors, jitters = jax.vmap(linalg.cholesky)(matrices)
     assert jitters[0] == 0
     assert 0 < jitters[1] <= 101 * scale * jnp.finfo(dtype).eps
     assert np.isfinite(factors[:2]).all()
-    assert np.isnan(factors[2]).all()
+    assert np.isnan(jitters[2])
 
 
 def test_a_healthy_batch_is_factorised_once(monkeypatch):
@@ -63,6 +70,6 @@ def test_a_healthy_batch_is_factorised_once(monkeypatch):
         return original(matrix, **options)
 
     monkeypatch.setattr(jax.lax.linalg, "cholesky", counted)
-    jax.block_until_ready(jax.vmap(lambda m: linalg.cholesky(m, 1.0))(jnp.stack([jnp.eye(3)] * 4)))
+    jax.block_until_ready(jax.vmap(linalg.cholesky)(jnp.stack([jnp.eye(3)] * 4)))
     jax.effects_barrier()
     assert len(calls) == 4

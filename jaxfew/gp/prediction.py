@@ -21,9 +21,9 @@ def _over_queries(function: Callable[[Inputs], T], posterior: Posterior, x: Inpu
     return map_chunks(function, x, chunk_size(len(posterior._mask)))
 
 
-def _explained(blocks: list[Array], cross: Float[Array, "n m"]) -> Variances:
-    """|R k|^2 for each column k, given the whitener R as `linalg.lower_blocks`."""
-    parts = [jnp.sum(matmul(block, cross[: block.shape[1]]) ** 2, axis=0) for block in blocks]
+def _explained(bands: list[Array], cross: Float[Array, "n m"]) -> Variances:
+    """|R k|^2 for each column k, given the whitener R as `linalg.lower_bands`."""
+    parts = [jnp.sum(matmul(band, cross[: band.shape[1]]) ** 2, axis=0) for band in bands]
     return sum(parts[1:], parts[0])
 
 
@@ -32,9 +32,9 @@ def _weigh(posterior: Posterior, cross: Float[Array, "n m"]) -> Means:
 
 
 def _moments(
-    posterior: Posterior, blocks: list[Array], cross: Array, diagonal: Array
+    posterior: Posterior, bands: list[Array], cross: Array, diagonal: Array
 ) -> tuple[Means, Variances]:
-    return _weigh(posterior, cross), jnp.maximum(diagonal - _explained(blocks, cross), 0)
+    return _weigh(posterior, cross), jnp.maximum(diagonal - _explained(bands, cross), 0)
 
 
 def _with_prior(posterior: Posterior, x: Inputs, mean: Means) -> Means:
@@ -52,8 +52,8 @@ def predict_gram(
     """
     cross = zero_masked(cross[jnp.argsort(posterior._slots)], posterior._mask)
     if jnp.ndim(prior) < 2:
-        blocks = linalg.lower_blocks(posterior._whitener)
-        return _moments(posterior, blocks, cross, jnp.asarray(prior, cross.dtype))
+        bands = linalg.lower_bands(posterior._whitener)
+        return _moments(posterior, bands, cross, jnp.asarray(prior, cross.dtype))
     whitened = linalg.lower_matmul(posterior._whitener, cross)
     return _weigh(posterior, cross), prior - matmul(whitened.T, whitened)
 
@@ -69,9 +69,9 @@ def predict(posterior: Posterior, x: Inputs, full_covariance: bool = False) -> t
     if full_covariance:
         mean, spread = predict_gram(posterior, kernel.gram(posterior.x, x), kernel.gram(x, x))
     else:
-        blocks = linalg.lower_blocks(posterior._whitener)
+        bands = linalg.lower_bands(posterior._whitener)
         mean, spread = _over_queries(
-            lambda z: _moments(posterior, blocks, kernel.gram(posterior._x, z), kernel.diag(z)),
+            lambda z: _moments(posterior, bands, kernel.gram(posterior._x, z), kernel.diag(z)),
             posterior,
             x,
         )
@@ -89,11 +89,11 @@ def predict_mean(posterior: Posterior, x: Inputs) -> Means:
 @compiled
 def log_explained_variance(posterior: Posterior, x: Inputs) -> Variances:
     """log(prior variance - posterior variance), which stays finite far from the data."""
-    blocks = linalg.lower_blocks(posterior._whitener)
+    bands = linalg.lower_bands(posterior._whitener)
 
     def at(z: Inputs) -> Variances:
         cross, shift = posterior.kernel.shifted(posterior._x, z)
-        return jnp.log(_explained(blocks, cross) + jnp.finfo(cross.dtype).tiny) + 2 * shift
+        return jnp.log(_explained(bands, cross) + jnp.finfo(cross.dtype).tiny) + 2 * shift
 
     return _over_queries(at, posterior, x)
 

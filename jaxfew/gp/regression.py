@@ -30,13 +30,13 @@ Noise = Float[Array, "*n"] | float
 
 
 def _solve(
-    gram: Array, residual: Array, noise: Array, mask: Mask | None, scale: Array
+    gram: Array, residual: Array, noise: Array, mask: Mask | None, cancelled: Array | float = 0.0
 ) -> tuple[linalg.Solved, Array]:
     """The solved system and its evidence. A masked row becomes a row of the identity."""
     kept = as_mask(mask, len(gram))
     matrix = linalg.add_diagonal(masked_gram(gram, mask), jnp.where(kept, noise, 1))
     residual = zero_masked(residual, mask).reshape(len(gram), -1)
-    solved = linalg.solve(matrix, residual, jnp.where(kept, scale, 0))
+    solved = linalg.solve(matrix, residual, kept, cancelled)
     constant = 0.5 * jnp.log(2 * jnp.pi) * kept.sum() * residual.shape[1]
     return solved, solved.log_density - constant.astype(gram.dtype)
 
@@ -67,7 +67,7 @@ def regress_gram(
     _check(y, noise, len(gram))
     kept = as_mask(mask, len(gram))
     mask = None if mask is None else kept
-    solved, log_evidence = _solve(gram, y, noise, mask, masked_mean(jnp.diagonal(gram), kept))
+    solved, log_evidence = _solve(gram, y, noise, mask)
     row_noise = jnp.where(kept, noise + solved.jitter, 1)
     observed = Observed(zero_masked(y, mask), row_noise, noise if noise.ndim == 0 else None)
     weights = solved.solution.reshape(y.shape)
@@ -185,7 +185,7 @@ def extend(
         y - matmul(cross.T, old._weights),
         noise + old.jitter,
         kept,
-        masked_mean(jnp.diagonal(gram), kept),
+        jnp.sum(whitened**2, axis=0),
     )
     failed = jnp.where(start + added > len(old._mask), jnp.nan, 0).astype(dtype)
     influence, new_weights = matmul(whitened.T, old._whitener), solved.solution.reshape(y.shape)

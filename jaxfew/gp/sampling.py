@@ -11,9 +11,10 @@ from jaxfew.gp.prediction import predict
 from jaxfew.kernels.base import Inputs, Kernel
 
 
-def _draw(key: PRNGKeyArray, mean: Array, covariance: Array, scale: Array, count: int) -> Array:
+def _draw(key: PRNGKeyArray, mean: Array, covariance: Array, prior: Array, count: int) -> Array:
     # The search for the jitter has no derivative, so the factor is computed once more.
-    _, jitter = linalg.cholesky(*jax.lax.stop_gradient((covariance, scale)))
+    fixed, prior = jax.lax.stop_gradient((covariance, prior))
+    _, jitter = linalg.cholesky(fixed, cancelled=prior - jnp.diagonal(fixed))
     factor = jnp.linalg.cholesky(linalg.add_diagonal(covariance, 2 * jitter))
     white = jax.random.normal(key, (count, *mean.shape), mean.dtype)
     return mean + jax.vmap(lambda draw: linalg.matmul(factor, draw))(white)
@@ -25,7 +26,7 @@ def sample(
 ) -> Float[Array, "count m *outputs"]:
     """Joint draws of the latent function at `x`."""
     mean, covariance = predict(posterior, x, full_covariance=True)
-    return _draw(key, mean, covariance, posterior.kernel.diag(x).mean(), count)
+    return _draw(key, mean, covariance, posterior.kernel.diag(x), count)
 
 
 @compiled
@@ -34,4 +35,4 @@ def sample_prior(
 ) -> Float[Array, "count m"]:
     """Joint draws at `x` from the process with zero mean, before any data."""
     gram = kernel.gram(x, x)
-    return _draw(key, jnp.zeros_like(gram[0]), gram, jnp.diagonal(gram).mean(), count)
+    return _draw(key, jnp.zeros_like(gram[0]), gram, jnp.diagonal(gram), count)

@@ -133,7 +133,8 @@ class Exponential(Kernel):
     def shifted(self, x: Inputs, z: Inputs) -> Shifted:
         distance = self.distance(x, z)
         nearest = jax.lax.stop_gradient(distance.min(axis=0))
-        return jnp.exp(nearest - distance), -nearest
+        # XLA may round `distance` in two ways, and a huge one then differs from itself.
+        return jnp.exp(jnp.minimum(nearest - distance, 1)), -nearest
 
     @property
     def constant_diagonal(self) -> bool:

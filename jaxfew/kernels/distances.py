@@ -1,8 +1,8 @@
 """Sums over features for all pairs of rows, without an (n, m, d) array."""
 
 import functools
-import operator
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -20,25 +20,38 @@ _BLOCK = 16
 _FEW_FEATURES = 3
 
 
-def sum_over_features(term: Callable[[Array, Array], Array], x: Rows, z: Others) -> Pairs:
+Term = Callable[[Array, Array], Array]
+
+
+def _accumulate(term: Callable[..., Array], total: Pairs, columns: Any, unroll: int) -> Pairs:
+    """Add up `term` over the leading axis of `columns`, whose entries are rows, then others."""
+    return jax.lax.scan(lambda t, each: (t + term(*each), None), total, columns, unroll=unroll)[0]
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+def sum_over_features(term: Term, x: Rows, z: Others) -> Pairs:
     """The sum over j of `term(x[:, None, j], z[None, :, j])`. It needs term(0, 0) = 0."""
     features = x.shape[1]
+    if len(z) % 256 == 0 and len(z) > 0 and features > _FEW_FEATURES:
+        # Rows this far apart in memory evict each other from the cache, at twice the cost.
+        return sum_over_features(term, x, jnp.pad(z, ((0, 8), (0, 0))))[:, :-8]
+    padding = ((0, -features % _BLOCK if features > _FEW_FEATURES else 0), (0, 0))
+    columns = jnp.pad(x.T, padding)[:, :, None], jnp.pad(z.T, padding)[:, None, :]
+    return _accumulate(term, jnp.zeros((len(x), len(z)), x.dtype), columns, _BLOCK)
 
-    def block_sum(a: Array, b: Array) -> Array:
-        terms = (term(a[j][:, None], b[j][None, :]) for j in range(len(a)))
-        return functools.reduce(operator.add, terms)
 
-    if features <= _FEW_FEATURES:
-        return block_sum(x.T, z.T)
+@sum_over_features.defjvp
+def _sum_over_features_jvp(term: Term, primals: Any, tangents: Any) -> tuple[Pairs, Pairs]:
+    """Not unrolled, since the gradient reduces each feature on its own anyway."""
 
-    def blocks(rows: Array) -> Array:
-        padded = jnp.pad(rows.T, ((0, -features % _BLOCK), (0, 0)))
-        return padded.reshape(len(padded) // _BLOCK, _BLOCK, len(rows))
+    # Without the checkpoint, a gradient would keep the slopes of every feature.
+    @functools.partial(jax.checkpoint, prevent_cse=False)
+    def slope(a: Array, b: Array, d_a: Array, d_b: Array) -> Array:
+        return jax.jvp(term, (a[:, None], b[None]), (d_a[:, None], d_b[None]))[1]
 
-    # Without the checkpoint, a gradient would keep every term of every block.
-    recomputed = jax.checkpoint(block_sum, prevent_cse=False)
-    total = jnp.zeros((len(x), len(z)), x.dtype)
-    return jax.lax.scan(lambda t, ab: (t + recomputed(*ab), None), total, (blocks(x), blocks(z)))[0]
+    total = sum_over_features(term, *primals)
+    columns = [each.T for each in (*primals, *tangents)]
+    return total, _accumulate(slope, jnp.zeros_like(total), columns, 1)
 
 
 @jax.custom_jvp
@@ -63,9 +76,12 @@ def squared_euclidean(x: Rows, z: Others, exact: bool = False) -> Pairs:
         return sum_over_features(lambda a, b: (a - b) ** 2, x, z)
     centre = jax.lax.stop_gradient(x.mean(axis=0))
     a, b = x - centre, z - centre
-    squares = jnp.sum(a**2, axis=1)[:, None] + jnp.sum(b**2, axis=1) - matmul(2 * a, b.T)
-    squares = jnp.maximum(squares, 0)
-    return jnp.where(jnp.eye(len(x), dtype=bool), 0 * squares, squares) if z is x else squares
+    products = matmul(a, b.T)
+    if z is x:
+        left = right = jnp.diagonal(products)  # Makes each row's own distance exactly 0.
+    else:
+        left, right = jnp.sum(a**2, axis=1), jnp.sum(b**2, axis=1)
+    return jnp.maximum(left[:, None] + right - 2 * products, 0)
 
 
 def root(squares: Array) -> Array:

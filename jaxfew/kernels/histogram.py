@@ -12,7 +12,7 @@ from jaxfew.kernels.distances import sum_over_features
 
 def _invalid(x: Float[Array, "n d"]) -> Diagonal:
     """NaN for rows that are not histograms, and otherwise 0."""
-    return jnp.where(jnp.all(x >= 0, axis=1), 0, jnp.nan).astype(x.dtype)
+    return jnp.where(jnp.sum(x - jnp.abs(x), axis=1) == 0, 0, jnp.nan).astype(x.dtype)
 
 
 def _sum_over_bins(term: Callable[[Array, Array], Array], x: Array, z: Array) -> Gram:
@@ -66,4 +66,4 @@ class ExpChi2(Histogram, Exponential):
 
     def distance(self, x: Array, z: Array) -> Gram:
         total = _sum_over_bins(lambda a, b: _over_total((a - b) ** 2, a, b), x, z)
-        return self.gamma.astype(total.dtype) * total
+        return total * self.gamma.astype(total.dtype)

@@ -21,7 +21,8 @@ def _weighted(
     x, z = as_matrices(x, z)
     gamma = gamma.astype(x.dtype)
     if gamma.ndim == 0:
-        return gamma * distance(x, z)
+        # JAX 0.12 miscompiles exp(-(constant * distance)) on CPUs, so gamma stands on the right.
+        return distance(x, z) * gamma
     chex.assert_shape(gamma, (x.shape[1],))
     stretch = gamma if power == 1 else distances.root(gamma)
     # Stretching rounds, so take out the offset first.

@@ -62,7 +62,7 @@ class GeneralisedRBF(Transformed, Exponential):
             squares = jnp.diagonal(gram)[:, None] + jnp.diagonal(gram) - 2 * gram
         else:
             squares = self.kernel.diag(x)[:, None] + self.kernel.diag(z) - 2 * gram
-        return self.gamma.astype(gram.dtype) * jnp.maximum(squares, 0)
+        return jnp.maximum(squares, 0) * self.gamma.astype(gram.dtype)
 
     def diag(self, x: Inputs) -> Diagonal:
         return 1 + 0 * self.kernel.diag(x)

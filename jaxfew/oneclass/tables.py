@@ -41,7 +41,7 @@ class TableKernel(Exponential):
         if self.whitener is not None:
             a, b = matmul(x, self.whitener), matmul(z, self.whitener)
             total += self.joint * distances.root(distances.squared_euclidean(a, b, exact=True))
-        return self.gamma * total
+        return total * self.gamma
 
 
 def can_whiten(rows: int, columns: int) -> bool:

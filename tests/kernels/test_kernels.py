@@ -99,6 +99,13 @@ def test_values_match_the_formula(float64, rng, name):
     assert not kernel.stationary or np.allclose(formula(x + 1, z + 1), formula(x, z))
 
 
+@pytest.mark.parametrize("name", [name for name in CASES if name != "mapped"])
+def test_large_inputs_with_constant_parameters(rng, name):
+    # XLA fuses these into library calls that small or traced cases never reach.
+    x, z = histograms(rng, 15), histograms(rng, 2000)
+    assert_close(jax.jit(lambda x, z: CASES[name][0]()(x, z))(x, z), CASES[name][1](x, z), 1e-4)
+
+
 @every_kernel
 def test_transforms(float64, rng, name):
     kernel = CASES[name][0]()

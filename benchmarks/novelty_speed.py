@@ -1,0 +1,63 @@
+"""The novelty detector as an estimator and as a command."""
+
+import pickle
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.report import print_row
+from benchmarks.timing import best_time, compare, duration, time_peers
+from jaxfew import store
+from jaxfew.estimators import OneClassGP
+
+PYOD_SCRIPT = """
+import pickle, sys
+import pandas as pd
+model = pickle.load(open(sys.argv[1], "rb"))
+scores = model.decision_function(pd.read_csv(sys.argv[2]).to_numpy())
+pd.DataFrame({"label": scores > model.threshold_, "novelty": scores}).to_csv(sys.stdout)
+"""
+
+
+def rows(count):
+    return np.random.default_rng(count).normal(size=(count, 20))
+
+
+def one_row():
+    model, row = OneClassGP().fit(rows(100)), rows(1)
+    _, first, best = best_time(lambda: model.score_samples(row))
+    verdict = "under 1 ms" + ("" if best < 1e-3 else " (missed)")
+    times = duration(best), duration(first - best)
+    print_row("`score_samples`, one row", "float32", *times, "", "", "", verdict)
+
+
+def ten_times_the_queries():
+    model, few, many = OneClassGP().fit(rows(100)), rows(20_000), rows(200_000)
+    short, long = (best_time(lambda x=x: model.score_samples(x))[2] for x in (few, many))
+    times = duration(long), "", "itself, on 20,000", duration(short), f"{long / short:.3g} times"
+    print_row("`score_samples`, 200,000 rows", "float32", *times, "at most 10 times")
+
+
+def predict_command():
+    from pyod.models.knn import KNN
+
+    def run(*arguments):
+        done = subprocess.run([sys.executable, *arguments], capture_output=True, check=True)
+        return len(done.stdout.splitlines())
+
+    with tempfile.TemporaryDirectory() as folder:
+        ours, theirs, data = (Path(folder, name) for name in ("ours", "theirs", "rows.csv"))
+        names = [f"column {index}" for index in range(20)]
+        pd.DataFrame(rows(1000), columns=names).to_csv(data, index=False)
+        store.save(OneClassGP().fit(pd.DataFrame(rows(100), columns=names)), ours)
+        theirs.write_bytes(pickle.dumps(KNN().fit(rows(100))))
+        peers = time_peers(PyOD=lambda: run("-c", PYOD_SCRIPT, theirs, data))
+        work = "`jaxfew predict`, 1,000 rows, whole process"
+        compare(work, "float32", lambda: run("-m", "jaxfew", "predict", ours, data), peers, 1)
+
+
+CASES = [one_row, ten_times_the_queries, predict_command]

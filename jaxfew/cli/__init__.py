@@ -1,0 +1,17 @@
+"""The `jaxfew` command."""
+
+import gc
+import os
+
+
+def main() -> None:
+    # Importing JAX and scikit-learn makes no garbage, and collecting it doubles the time.
+    gc.set_threshold(200_000, 50, 1000)
+    # XLA's own warnings, such as one for each cached program, are not for users.
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+    from jaxfew.cli.app import app
+
+    try:
+        app(prog_name="jaxfew")
+    finally:
+        gc.freeze()  # Spares the collection at exit.

@@ -1,0 +1,152 @@
+"""Commands and their arguments. Nothing heavy is imported until one of them runs."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from jaxfew.cli.running import check_output, command
+
+app = typer.Typer(
+    help="Learn from few examples.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+fit = typer.Typer(help="Make a model from examples.", no_args_is_help=True)
+app.add_typer(fit, name="fit")
+
+Data = Annotated[Path, typer.Argument(help="A table: CSV, TSV, Parquet, xlsx, npy or npz.")]
+Model = Annotated[Path, typer.Argument(help="A file that `jaxfew fit` wrote.")]
+NewModel = Annotated[Path, typer.Option("--output", "-o", help="The model file to write.")]
+Sheet = Annotated[str | None, typer.Option(help="The sheet of a workbook, or array of an npz.")]
+Decimal = Annotated[
+    Literal[".", ","] | None, typer.Option(help="The decimal mark, if 1,234 could be either.")
+]
+Identifier = Annotated[str | None, typer.Option("--id", help="The column that names each row.")]
+Ignore = Annotated[list[str] | None, typer.Option(help="A column not to learn from. Repeatable.")]
+Category = Annotated[list[str] | None, typer.Option(help="A column of categories. Repeatable.")]
+Number = Annotated[list[str] | None, typer.Option(help="A column of measurements. Repeatable.")]
+Scale = Annotated[
+    Literal["columns", "shared", "none"],
+    typer.Option(help="Scale each column on its own, or all alike (for spectra)."),
+]
+Label = Annotated[str | None, typer.Option(help="The column that holds the true labels.")]
+Normal = Annotated[str | None, typer.Option(help="The label of normal rows; others are novel.")]
+_RATE = "The fraction of normal rows that may be flagged."
+Rate = Annotated[float | None, typer.Option(help=f"{_RATE} The default is the model's.")]
+
+
+@fit.command()
+def novelty(
+    data: Data,
+    output: NewModel,
+    false_alarm_rate: Annotated[float, typer.Option(help=_RATE)] = 0.05,
+    identifier: Identifier = None,
+    ignore: Ignore = None,
+    category: Category = None,
+    number: Number = None,
+    group: Annotated[
+        str | None, typer.Option(help="A column of batches, instruments or repeated parts.")
+    ] = None,
+    centre_groups: Annotated[
+        bool, typer.Option("--centre-groups", help="Subtract each group's own median.")
+    ] = False,
+    scale: Scale = "columns",
+    label: Label = None,
+    normal: Normal = None,
+    sheet: Sheet = None,
+    decimal: Decimal = None,
+) -> None:
+    """Learn what is normal from normal rows alone."""
+    with command():
+        from jaxfew.cli import jobs, novelty, tables
+        from jaxfew.estimators import OneClassGP
+
+        if centre_groups and group is None:
+            raise ValueError("--centre-groups needs --group")
+        jobs.check_model_output(output, data)
+        chosen = tables.Chosen(identifier, group, label, ignore, category, number)
+        model = OneClassGP(false_alarm_rate, scale=scale, centre_groups=centre_groups)
+        novelty.fit(model, tables.Source(data, sheet, decimal), chosen, normal)
+        jobs.finish(model, output)
+
+
+@app.command()
+def predict(
+    model: Model,
+    data: Data,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="Write the CSV here instead.")
+    ] = None,
+    false_alarm_rate: Rate = None,
+    identifier: Identifier = None,
+    sheet: Sheet = None,
+    decimal: Decimal = None,
+) -> None:
+    """Label each row, as CSV on standard output."""
+    with command():
+        from jaxfew.cli import jobs, tables
+
+        check_output(output, model, data)
+        source = tables.Source(data, sheet, decimal)
+        jobs.predict(jobs.load(model, false_alarm_rate), source, output, identifier)
+
+
+@app.command()
+def add(
+    model: Model,
+    data: Data,
+    novel: Annotated[
+        bool, typer.Option("--novel", help="The rows are known anomalies to tune on.")
+    ] = False,
+    normal: Normal = None,
+    sheet: Sheet = None,
+    decimal: Decimal = None,
+) -> None:
+    """Add examples to a model. The original files are not needed."""
+    with command():
+        from jaxfew.cli import jobs, tables
+
+        jobs.add(model, tables.Source(data, sheet, decimal), novel, normal)
+
+
+@app.command()
+def evaluate(
+    model: Model,
+    data: Data,
+    label: Label = None,
+    normal: Normal = None,
+    false_alarm_rate: Rate = None,
+    sheet: Sheet = None,
+    decimal: Decimal = None,
+) -> None:
+    """Measure a model on labelled rows."""
+    with command():
+        from jaxfew.cli import jobs, tables
+
+        source = tables.Source(data, sheet, decimal)
+        jobs.evaluate(jobs.load(model, false_alarm_rate), source, label, normal)
+
+
+@app.command()
+def info(model: Model) -> None:
+    """Say what a model holds and what it can promise."""
+    with command():
+        from jaxfew.cli import jobs
+
+        jobs.info(jobs.load(model))
+
+
+@app.command()
+def demo(
+    output: Annotated[Path, typer.Option("--output", "-o", help="The picture to write.")] = Path(
+        "jaxfew-demo.png"
+    ),
+) -> None:
+    """Learn one handwritten digit from 15 examples, and spot the others."""
+    with command():
+        from jaxfew.cli import demo
+
+        check_output(output)
+        demo.run(output)

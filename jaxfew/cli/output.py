@@ -1,0 +1,41 @@
+"""Results as CSV that is safe to open in a spreadsheet."""
+
+import csv
+import io
+import re
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+
+from jaxfew.store.files import write_atomically
+
+_NUMBER = re.compile(r"[+-]?[\d.,]+(e[+-]?\d+)?", re.IGNORECASE)
+_FORMULA_STARTS = tuple("=+-@\t\r\n\uff1d\uff0b\uff0d\uff20")
+
+
+def _inert(cell: str) -> str:
+    """A leading apostrophe keeps a spreadsheet from running the cell as a formula."""
+    return f"'{cell}" if cell.startswith(_FORMULA_STARTS) and not _NUMBER.fullmatch(cell) else cell
+
+
+def figures(values: Iterable[float]) -> list[str]:
+    return [f"{value:.7g}" for value in values]
+
+
+def write_csv(
+    results: dict[str, Iterable[str]], carried: dict[str, Iterable[str]], path: Path | None
+) -> None:
+    names = [*results, *(f"input_{n}" if n.casefold() in results else n for n in carried)]
+    rows = zip(*results.values(), *carried.values(), strict=True)
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(map(_inert, names))
+    writer.writerows(map(_inert, row) for row in rows)
+    content = text.getvalue().encode()
+    if path is None:
+        sys.stdout.buffer.write(content)
+        sys.stdout.buffer.flush()
+    elif path.exists() and not path.is_file():
+        path.write_bytes(content)  # A pipe or a device must not be replaced.
+    else:
+        write_atomically(path, content)

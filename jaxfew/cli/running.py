@@ -1,0 +1,75 @@
+"""What surrounds every command: the compile cache, one-line errors, safe outputs."""
+
+import contextlib
+import os
+import sys
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+
+import typer
+
+
+def say(message: str) -> None:
+    """Progress and notes. Standard output is kept for results."""
+    typer.echo(printable(message), err=True)
+
+
+def printable(text: str) -> str:
+    """One line, in which users' text cannot steer the terminal."""
+    return "".join(each if each.isprintable() else " " for each in text)
+
+
+def _keep_compiled_code() -> None:
+    import jax
+    import platformdirs
+
+    if jax.config.jax_compilation_cache_dir is not None:
+        return
+    folder = platformdirs.user_cache_path("jaxfew")
+    with contextlib.suppress(OSError):
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        status = folder.stat()
+        # Whoever can write to the cache can run code as this user.
+        if os.name == "nt" or (status.st_uid == os.getuid() and not status.st_mode & 0o077):
+            jax.config.update("jax_compilation_cache_dir", str(folder))
+            jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+            jax.config.update("jax_compilation_cache_max_size", 2**28)
+
+
+@contextlib.contextmanager
+def command() -> Iterator[None]:
+    """Turn bad input into one line on standard error and exit status 1."""
+    try:
+        _keep_compiled_code()
+        with warnings.catch_warnings():
+            # The commands state the promised rate themselves.
+            warnings.filterwarnings("ignore", message=".* can promise a false-alarm rate")
+            yield
+    except BrokenPipeError:
+        raise  # Typer ends quietly when a reader such as `head` has had enough.
+    except OSError as error:
+        say(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}")
+        sys.exit(1)
+    except ValueError as error:
+        say(f"error: {error}")
+        sys.exit(1)
+
+
+@contextlib.contextmanager
+def about(path: Path) -> Iterator[None]:
+    """Name the file in errors about its contents."""
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from error
+
+
+def check_output(output: Path | None, *inputs: Path) -> None:
+    """Refuse, before any work, an output that cannot be written or would destroy an input."""
+    if output is None:
+        return
+    if output.is_dir() or not output.parent.is_dir():
+        raise ValueError(f"cannot write {output}: name a file in a folder that exists")
+    if output.exists() and any(each.exists() and output.samefile(each) for each in inputs):
+        raise ValueError(f"{output} is an input of this command; choose another name with -o")

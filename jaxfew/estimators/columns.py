@@ -1,0 +1,109 @@
+"""Arrays, frames and tables into one float64 matrix, with columns matched by name."""
+
+import dataclasses
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils import check_array
+
+from jaxfew.readers import Table, cells
+from jaxfew.readers.table import tidy
+
+_MOST_INDICATORS = 1000
+
+
+def as_table(X: Any) -> Table | np.ndarray:
+    """A table if the input has columns of its own, and otherwise a checked matrix."""
+    if isinstance(X, Table):
+        return X
+    if hasattr(X, "iloc") and X.ndim == 2 and X.size:
+        return Table.from_frame(X)
+    # scikit-learn's check costs more than scoring one row does.
+    if not (type(X) is np.ndarray and X.dtype.kind == "f" and X.ndim == 2 and X.size):
+        X = check_array(X, dtype="numeric", ensure_all_finite=False)
+    if np.isinf(X).any():
+        row, column = np.argwhere(np.isinf(X))[0]
+        raise ValueError(f"X contains infinity in row {row}, column {column}; use NaN for a gap")
+    return X
+
+
+@dataclasses.dataclass(frozen=True)
+class Columns:
+    """The columns that a model learns from."""
+
+    names: list[str]
+    named: bool
+    categories: list[list[str] | None]
+    """For each column, its categories in the order first seen, or None for numbers."""
+
+    @classmethod
+    def of(cls, X: Table | np.ndarray) -> Self:
+        table = X if isinstance(X, Table) else Table.from_array(X)
+        kinds: list[list[str] | None] = [
+            None if cells.holds_numbers(table, name) else [] for name in table.columns
+        ]
+        return cls(list(table.columns), table.named, kinds)
+
+    def _match(self, X: Table | np.ndarray, owner: str) -> list[str] | None:
+        if isinstance(X, Table) and X.named and self.named:
+            return X.require(self.names)
+        count = len(X.columns) if isinstance(X, Table) else X.shape[1]
+        if count != len(self.names):
+            raise ValueError(
+                f"X has {count} features, but {owner} is expecting {len(self.names)} features "
+                "as input; without column names, they are matched by position"
+            )
+        return list(X.columns) if isinstance(X, Table) else None
+
+    def extended(self, X: Table | np.ndarray, owner: str) -> Self:
+        """These columns, with the categories that are new in X."""
+        if all(known is None for known in self.categories):
+            return self
+        table = X if isinstance(X, Table) else Table.from_array(X)
+        categories: list[list[str] | None] = []
+        for name, known in zip(self._match(table, owner) or [], self.categories, strict=True):
+            if known is not None:
+                known = list(dict.fromkeys([*known, *filter(None, map(tidy, table.text(name)))]))
+                if len(known) > _MOST_INDICATORS:
+                    raise ValueError(
+                        f"column {name!r} has {len(known):,} categories, and the limit is "
+                        f"{_MOST_INDICATORS:,}; drop it if it identifies rows"
+                    )
+            categories.append(known)
+        return dataclasses.replace(self, categories=categories)
+
+    def read(self, X: Table | np.ndarray, owner: str) -> np.ndarray:
+        """One number per cell: NaN if empty, and for a category its index, or -1 if unseen."""
+        if not isinstance(X, Table):
+            self._match(X, owner)
+            if all(known is None for known in self.categories):
+                return X
+            X = Table.from_array(X)
+        values = np.empty((len(X), len(self.names)))
+        for index, name in enumerate(self._match(X, owner) or []):
+            if (known := self.categories[index]) is None:
+                values[:, index] = cells.numbers(X, name)
+            else:
+                codes = {"": np.nan} | {category: code for code, category in enumerate(known)}
+                distinct, inverse = np.unique(X.text(name), return_inverse=True)
+                values[:, index] = np.array([codes.get(tidy(c), -1) for c in distinct])[inverse]
+        return values
+
+    @property
+    def is_category(self) -> np.ndarray:
+        return np.array([known is not None for known in self.categories])
+
+    @property
+    def sources(self) -> np.ndarray:
+        """The column that each feature of `expand` comes from."""
+        widths = [1 if known is None else len(known) + 1 for known in self.categories]
+        return np.repeat(np.arange(len(widths)), widths)
+
+    def expand(self, values: np.ndarray) -> np.ndarray:
+        """Features: numbers as they are, and a 0/1 column per category and for unseen ones."""
+        if all(known is None for known in self.categories):
+            return values.astype(float, copy=False)
+        sources = self.sources
+        codes = np.arange(len(sources)) - np.searchsorted(sources, sources) - 1
+        features = values[:, sources]
+        return np.where(self.is_category[sources] & ~np.isnan(features), features == codes, features)

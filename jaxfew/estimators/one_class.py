@@ -1,0 +1,398 @@
+"""Novelty detection from normal rows alone, at a chosen false-alarm rate."""
+
+import dataclasses
+import warnings
+from typing import Any, NamedTuple, Self
+
+import equinox as eqx
+import jax
+import numpy as np
+from sklearn.base import BaseEstimator, OutlierMixin
+from sklearn.exceptions import NotFittedError
+
+from jaxfew import gp, kernels, oneclass
+from jaxfew.estimators import groups as grouping
+from jaxfew.estimators.columns import Columns, as_table
+from jaxfew.estimators.padding import device_dtype, in_batches, pad
+from jaxfew.estimators.preparation import (
+    check_for_kernel,
+    require,
+    require_positive,
+    scale_rows,
+    scaling_for,
+)
+from jaxfew.oneclass.tables import can_whiten
+from jaxfew.scaling import Scaling
+
+MAX_ROWS = 10_000
+_TUNING_ROWS = 256
+_NO_VALUES_SCORE = -1e6
+
+
+class FewExamplesWarning(UserWarning):
+    """There are too few examples to promise the false-alarm rate that was asked for."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Examples:
+    """Everything that a detector was given, so that it can be fitted again with more."""
+
+    columns: Columns
+    values: np.ndarray
+    groups: list[str] | None
+    anomalies: np.ndarray
+    anomaly_groups: list[str] | None
+
+
+@dataclasses.dataclass(frozen=True)
+class Detector:
+    """What fitting found. The posterior follows from it and the examples."""
+
+    scaling: Scaling | None
+    kernel: kernels.Kernel
+    noise: float
+    kind: Any
+    centres: dict[str, np.ndarray] | None = None
+
+
+class _Features(NamedTuple):
+    normal: np.ndarray
+    anomalies: np.ndarray
+
+
+class OneClassGP(OutlierMixin, BaseEstimator):
+    """Flags rows that are unlike the normal ones it was fitted on.
+
+    The threshold comes from refitting everything, scaling included, without each
+    example in turn (or without each fold, past 32). It needs no anomalies.
+
+    Args:
+        false_alarm_rate: The fraction of normal rows that may be flagged. It can be
+            changed after fitting.
+        kernel: Any `jaxfew.kernels.Kernel`. The default is `oneclass.TableKernel`.
+        gamma: The default kernel is exp(-gamma) at the typical distance between rows.
+        noise: The variance of the noise.
+        kind: "variance", "mean", "probability" or "heuristic".
+        scale: "columns" scales each on its own, "shared" uses one scale (for spectra),
+            and "none" leaves them. "auto" is "columns", or "none" with a `kernel`.
+        centre_groups: Subtract each group's own median. Scoring then needs `groups`.
+
+    Attributes:
+        promised_rate_: The false-alarm rate that the examples can vouch for.
+        offset_: The score below which a row is flagged.
+        left_out_scores_: Each training row's score, had it been left out.
+        kernel_: The kernel, on scaled features.
+        n_anomalies_: How many anomalies `calibrate` was given.
+        n_caught_: How many of those are flagged. They were tuned on, so it flatters.
+
+    Example:
+        >>> rows = np.random.default_rng(0).normal(size=(40, 3))
+        >>> OneClassGP().fit(rows).predict([[0, 0, 0], [0, 9, 0]]).tolist()
+        [1, -1]
+    """
+
+    def __init__(
+        self,
+        false_alarm_rate: float = 0.05,
+        *,
+        kernel: kernels.Kernel | None = None,
+        gamma: float = 3.0,
+        noise: float = 0.01,
+        kind: str = "variance",
+        scale: str = "auto",
+        centre_groups: bool = False,
+    ) -> None:
+        self.false_alarm_rate = false_alarm_rate
+        self.kernel = kernel
+        self.gamma = gamma
+        self.noise = noise
+        self.kind = kind
+        self.scale = scale
+        self.centre_groups = centre_groups
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def fit(self, X: Any, y: Any = None, groups: Any = None) -> Self:
+        """Learn from normal rows. NaN marks an empty cell, and text in a frame a category.
+
+        Rows with the same label in `groups` are left out together for the threshold.
+        """
+        X = as_table(X)
+        columns = Columns.of(X)
+        nothing, names = np.empty((0, len(columns.names))), None if groups is None else []
+        return self._add(Examples(columns, nothing, names, nothing, None), X, groups)
+
+    def partial_fit(self, X: Any, y: Any = None, groups: Any = None) -> Self:
+        """Add normal rows. The result is that of `fit` on all rows so far."""
+        if not hasattr(self, "examples_"):
+            return self.fit(X, groups=groups)
+        return self._add(self.examples_, as_table(X), groups)
+
+    def calibrate(self, X: Any, groups: Any = None) -> Self:
+        """Add known anomalies, and tune the kernel's width and weights to tell them apart.
+
+        They are never learned as normal. The tuning is repeated without each fold of
+        normal rows, so the false-alarm rate still holds.
+        """
+        old = self._examples
+        if len(old.values) < 4:
+            raise ValueError(f"tuning needs at least 4 normal rows, but there are {len(old.values)}")
+        X = as_table(X)
+        columns = old.columns.extended(X, type(self).__name__)
+        values = self._read(columns, X)
+        if np.isnan(values).all(axis=1).any():
+            raise ValueError("an anomaly has no values at all; remove that row")
+        names = None
+        if self.centre_groups:
+            names = (old.anomaly_groups or []) + self._required_groups(groups, len(values))
+        anomalies = np.vstack([old.anomalies, values])
+        _refuse_too_many(len(anomalies))
+        return self._fit(Examples(columns, old.values, old.groups, anomalies, names))
+
+    def score_samples(self, X: Any, groups: Any = None) -> np.ndarray:
+        """Higher is more normal. A row with no values at all scores lowest."""
+        values = self._queries(X, groups)
+        scores = self._score(self.detector_, self._posterior, values, self.examples_.columns)
+        scores[np.isnan(values).all(axis=1)] = _NO_VALUES_SCORE
+        return scores
+
+    def decision_function(self, X: Any, groups: Any = None) -> np.ndarray:
+        """`score_samples` less `offset_`: negative for novel rows."""
+        return self.score_samples(X, groups) - self.offset_
+
+    def predict(self, X: Any, groups: Any = None) -> np.ndarray:
+        """1 for normal rows and -1 for novel ones."""
+        return np.where(self.decision_function(X, groups) < 0, -1, 1)
+
+    def fit_predict(self, X: Any, y: Any = None, groups: Any = None) -> np.ndarray:
+        """`fit`, then `predict`. Rows that were learned as normal are hardly ever flagged."""
+        return self.fit(X, groups=groups).predict(X, groups)
+
+    def p_values(self, X: Any, groups: Any = None) -> np.ndarray:
+        """How often a normal row would be at least this unusual."""
+        return self.p_values_of(self.score_samples(X, groups))
+
+    def p_values_of(self, scores: np.ndarray) -> np.ndarray:
+        """`p_values`, for results of `score_samples`."""
+        return np.asarray(oneclass.p_values(self.left_out_scores_, scores, self.left_out_weights_))
+
+    def explain(self, X: Any, groups: Any = None, *, rows: Any = slice(None)) -> np.ndarray:
+        """Each column's share of what makes a row unusual, for all or the given `rows`.
+
+        The shares of a row add up to 1, or to 0 if it equals a training row.
+        """
+        values, columns = self._queries(X, groups)[rows], self.examples_.columns
+        if not len(values):
+            return np.zeros(values.shape)
+        shares = in_batches(
+            lambda batch: oneclass.explain(self._posterior, batch, self.detector_.kind),
+            lambda batch: scale_rows(self.detector_.scaling, columns.expand(batch)),
+            values,
+        )
+        starts = np.searchsorted(columns.sources, np.arange(len(columns.names)))
+        shares = np.where(np.isnan(values), 0, np.add.reduceat(shares, starts, axis=1).clip(0))
+        return shares / shares.sum(axis=1, keepdims=True).clip(1e-30)
+
+    @property
+    def offset_(self) -> float:
+        return float(oneclass.threshold(*self._calibration()))
+
+    @property
+    def promised_rate_(self) -> float:
+        return float(oneclass.promised_rate(*self._calibration()))
+
+    @property
+    def kernel_(self) -> kernels.Kernel:
+        return self.detector_.kernel
+
+    @property
+    def n_features_in_(self) -> int:
+        return len(self._examples.columns.names)
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        if not self._examples.columns.named:
+            raise AttributeError("the training data had no column names")
+        return np.array(self.examples_.columns.names, object)
+
+    @property
+    def n_anomalies_(self) -> int:
+        return len(self._examples.anomalies)
+
+    @property
+    def n_caught_(self) -> int:
+        return int(np.sum(self.anomaly_scores_ < self.offset_))
+
+    def _calibration(self) -> tuple[Any, float, Any]:
+        require_positive("false_alarm_rate", self.false_alarm_rate, below=1)
+        return self.left_out_scores_, self.false_alarm_rate, self.left_out_weights_
+
+    @property
+    def _examples(self) -> Examples:
+        if not hasattr(self, "examples_"):
+            raise NotFittedError(f"this {type(self).__name__} is not fitted yet; call fit first")
+        return self.examples_
+
+    def _check_parameters(self) -> None:
+        require_positive("false_alarm_rate", self.false_alarm_rate, below=1)
+        require_positive("gamma", self.gamma)
+        require_positive("noise", self.noise)
+        kinds, scales = oneclass.KINDS[:4], ("auto", "columns", "shared", "none")
+        require("kind", self.kind, self.kind in kinds, f"one of {kinds}")
+        require("scale", self.scale, self.scale in scales, f"one of {scales}")
+        valid = self.kernel is None or isinstance(self.kernel, kernels.Kernel)
+        require("kernel", self.kernel, valid, "None or a kernel from jaxfew.kernels")
+
+    def _read(self, columns: Columns, X: Any) -> np.ndarray:
+        values = columns.read(X, type(self).__name__)
+        if isinstance(self.kernel, kernels.Kernel):
+            check_for_kernel(self.kernel, values, columns, self.scale in ("columns", "shared"))
+        return values
+
+    def _required_groups(self, groups: Any, rows: int) -> list[str]:
+        if groups is None:
+            raise ValueError("this model works with groups, so every row needs its group")
+        return grouping.group_names(groups, rows)
+
+    def _queries(self, X: Any, groups: Any) -> np.ndarray:
+        columns = self._examples.columns
+        values = self._read(columns, as_table(X))
+        if (centres := self.detector_.centres) is None:
+            return values
+        names = self._required_groups(groups, len(values))
+        return grouping.centre_groups(values, names, ~columns.is_category, centres)
+
+    def _add(self, old: Examples, X: Any, groups: Any) -> Self:
+        self._check_parameters()
+        _refuse_too_many(len(old.values) + len(X))
+        columns = old.columns.extended(X, type(self).__name__)
+        values, names = self._read(columns, X), None
+        if old.groups is not None or self.centre_groups:
+            names = (old.groups or []) + self._required_groups(groups, len(values))
+        elif groups is not None:
+            raise ValueError("the earlier rows had no groups; fit again with a group for each row")
+        values = np.vstack([old.values, values], dtype=float)
+        return self._fit(dataclasses.replace(old, columns=columns, values=values, groups=names))
+
+    def _fit(self, examples: Examples) -> Self:
+        """Changes nothing on `self` unless all of it succeeds."""
+        self._check_parameters()
+        centres = None
+        if self.centre_groups and examples.groups is not None:
+            centres = grouping.group_centres(examples.values, examples.groups)
+        normal, anomalies = _centred(examples, centres)
+        detector = dataclasses.replace(self._design(examples, normal, anomalies), centres=centres)
+        posterior = _condition(detector, examples.columns.expand(normal))
+        left_out, weights = self._leave_out(examples, normal, anomalies)
+        caught = np.empty(0)
+        if len(anomalies):
+            caught = self._score(detector, posterior, anomalies, examples.columns)
+        self.examples_, self.detector_, self._posterior = examples, detector, posterior
+        self.left_out_scores_, self.left_out_weights_ = left_out, weights
+        self.anomaly_scores_ = caught
+        if self.promised_rate_ > self.false_alarm_rate * (1 + 1e-9):
+            message = (
+                f"{weights.sum():.0f} independent examples can promise a false-alarm rate of "
+                f"{self.promised_rate_:.1%}; {self.false_alarm_rate:.1%} needs "
+                f"{np.ceil(1 / self.false_alarm_rate - 1 - 1e-9):.0f}"
+            )
+            warnings.warn(message, FewExamplesWarning, stacklevel=4)
+        return self
+
+    def _restore(self) -> None:
+        """Rebuild what a model file leaves out."""
+        normal, _ = _centred(self.examples_, self.detector_.centres)
+        self._posterior = _condition(self.detector_, self.examples_.columns.expand(normal))
+
+    def _design(self, examples: Examples, normal: np.ndarray, anomalies: np.ndarray) -> Detector:
+        """Estimate everything from `normal`, which is all the examples or a part of them."""
+        columns, room = examples.columns, len(examples.values)
+        features, kernel = columns.expand(normal), self.kernel
+        if kernel is None:
+            scale = "columns" if self.scale == "auto" else self.scale
+            scaling, kernel = oneclass.design_table(
+                features,
+                scale,
+                gamma=self.gamma,
+                indicators=columns.is_category[columns.sources],
+                whiten=scale == "columns" and can_whiten(room, features.shape[1]),
+            )
+        else:
+            scaling = scaling_for(kernel, features, self.scale)
+        logarithmic = self.kind == "variance" and kernel.constant_diagonal
+        kind = "log_explained" if logarithmic else self.kind
+        if len(anomalies):
+            sample = features[:: -(-room // _TUNING_ROWS)]
+            x, mask = pad(scale_rows(scaling, sample), min(room, _TUNING_ROWS))
+            known, known_mask = pad(scale_rows(scaling, columns.expand(anomalies)))
+            kernel = oneclass.tune(
+                _cast(kernel), x, known, float(self.noise), kind=kind, mask=mask, anomaly_mask=known_mask
+            ).params
+        return Detector(scaling, kernel, float(self.noise), kind)
+
+    def _leave_out(
+        self, examples: Examples, normal: np.ndarray, anomalies: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        units = grouping.independent_units(examples.values, examples.groups)
+        if len(units) == 1:
+            return np.full(1, -np.inf), np.ones(1)  # Nothing is stranger than that, so no alarms.
+        if units.max() == 0:
+            raise ValueError("all rows are in one group, but a threshold needs at least two")
+        most = 5 if len(units) > 1024 else 10 if len(units) > 256 else 16 if len(anomalies) else 32
+        scores, columns = np.empty(len(units)), examples.columns
+        for held in grouping.folds(units, most):
+            detector = self._design(examples, normal[~held], anomalies)
+            # Small fits share the full fit's compiled code; large ones save more by not padding.
+            room = len(units) if len(units) <= 2048 else 0
+            posterior = _condition(detector, columns.expand(normal[~held]), room)
+            scores[held] = self._score(detector, posterior, normal[held], columns)
+        return scores, 1 / np.bincount(units)[units]
+
+    @staticmethod
+    def _score(
+        detector: Detector, posterior: gp.Posterior, values: np.ndarray, columns: Columns
+    ) -> np.ndarray:
+        scores = in_batches(
+            lambda batch: oneclass.score(posterior, batch, detector.kind),
+            lambda batch: scale_rows(detector.scaling, columns.expand(batch)),
+            values,
+        )
+        if np.isnan(scores).any():
+            raise ValueError(f"the kernel gives NaN for row {np.argmax(np.isnan(scores))}")
+        return scores
+
+
+def _refuse_too_many(rows: int) -> None:
+    if rows > MAX_ROWS:
+        raise ValueError(f"{rows:,} rows are more than the limit of {MAX_ROWS:,}; use a sample")
+
+
+def _centred(examples: Examples, centres: dict[str, np.ndarray] | None) -> _Features:
+    normal, anomalies, numeric = examples.values, examples.anomalies, ~examples.columns.is_category
+    if centres is None:
+        return _Features(normal, anomalies)
+    return _Features(
+        grouping.centre_groups(normal, examples.groups or [], numeric, {}),
+        grouping.centre_groups(anomalies, examples.anomaly_groups or [], numeric, centres),
+    )
+
+
+def _cast(kernel: kernels.Kernel) -> kernels.Kernel:
+    dtype = device_dtype()
+    return jax.tree.map(
+        lambda leaf: np.asarray(leaf, dtype) if eqx.is_inexact_array(leaf) else leaf, kernel
+    )
+
+
+def _condition(detector: Detector, features: np.ndarray, room: int = 0) -> gp.Posterior:
+    x, mask = pad(scale_rows(detector.scaling, features), room)
+    posterior = oneclass.fit(_cast(detector.kernel), x, detector.noise, mask=mask)
+    if not np.isfinite(np.asarray(posterior.log_evidence)):
+        raise ValueError(
+            "the kernel matrix of these rows is not positive definite, or not finite; "
+            "check the kernel, or raise noise"
+        )
+    return posterior

@@ -1,0 +1,42 @@
+"""Hand arrays to JAX in a few sizes, since every new shape compiles again."""
+
+from collections.abc import Callable
+
+import jax
+import numpy as np
+
+from jaxfew.batching import bucket
+
+
+def device_dtype() -> np.dtype:
+    """float32, unless the user has switched on JAX's float64."""
+    return jax.dtypes.canonicalize_dtype(float)
+
+
+def _pad_to(rows: np.ndarray, size: int) -> np.ndarray:
+    padded = np.empty((size, *rows.shape[1:]), device_dtype() if rows.dtype.kind == "f" else rows.dtype)
+    padded[: len(rows)], padded[len(rows) :] = rows, rows[:1]
+    return padded
+
+
+def pad(rows: np.ndarray, room: int = 0) -> tuple[np.ndarray, np.ndarray]:
+    """Rows padded to the bucket of their number, or of `room`, and the mask of real ones."""
+    size = bucket(max(len(rows), room))
+    return _pad_to(rows, size), np.arange(size) < len(rows)
+
+
+def in_batches(
+    compute: Callable[[np.ndarray], jax.Array],
+    prepare: Callable[[np.ndarray], np.ndarray],
+    rows: np.ndarray,
+) -> np.ndarray:
+    """`compute(prepare(rows))` in float64, holding only two batches at a time."""
+    size = 32 if len(rows) <= 128 else 250 if len(rows) <= 5000 else 2000
+    results, running = [], None
+    for start in range(0, len(rows), size):
+        # The device works on one batch while the next is prepared.
+        batch = _pad_to(prepare(rows[start : start + size]), size)
+        if running is not None:
+            results.append(np.array(running))
+        running = compute(batch)
+    return np.concatenate([*results, np.asarray(running)], dtype=float)[: len(rows)]

@@ -1,0 +1,58 @@
+"""Everything between a table's features and the rows that a kernel sees."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from jaxfew import kernels, scaling
+from jaxfew.estimators.columns import Columns
+from jaxfew.scaling import Scaling
+
+
+def require(name: str, value: Any, valid: bool, expected: str) -> None:
+    if not valid:
+        raise ValueError(f"{name} must be {expected}, not {value!r}")
+
+
+def require_positive(name: str, value: Any, below: float = math.inf) -> None:
+    valid = isinstance(value, int | float | np.number) and 0 < value < below
+    limit = "" if below == math.inf else f" and below {below:g}"
+    require(name, value, bool(valid), f"a number above 0{limit}")
+
+
+def scale_rows(scale: Scaling | None, features: np.ndarray) -> np.ndarray:
+    """Scale in float64, and fill the empty cells."""
+    if scale is None:
+        return features
+    scaled, empty = scale(features), np.isnan(features)
+    if scale.precision is not None and empty.any():
+        holey = np.flatnonzero(empty.any(axis=1))
+        for rows in np.array_split(holey, -(-len(holey) * scale.precision.size // 2**22)):
+            scaled[rows] = scaling.impute(scaled[rows], empty[rows], scale.precision)
+    return scaled
+
+
+def scaling_for(kernel: kernels.Kernel, features: np.ndarray, scale: str) -> Scaling | None:
+    """The scaling in front of a kernel that the user chose."""
+    if scale in ("columns", "shared"):
+        return scaling.standardise(features, shared=scale == "shared")
+    if kernel.stationary:
+        # Changes no distance, and keeps float32 from erasing small gaps between large values.
+        return Scaling(scaling.median(features), np.ones(features.shape[1]), np.zeros(()))
+    return None
+
+
+def check_for_kernel(kernel: kernels.Kernel, values: np.ndarray, columns: Columns, scaled: bool) -> None:
+    """Name the column that a user's kernel cannot take."""
+    sources = columns.sources
+    bins = sorted({sources[each] for each in kernel.histogram_columns(tuple(range(len(sources))))})
+    if bins and scaled:
+        raise ValueError("scaling would make bins negative; use scale='none' with this kernel")
+    negative = (values[:, bins] < 0).any(axis=0) & ~columns.is_category[bins]
+    if negative.any():
+        name = columns.names[bins[np.argmax(negative)]]
+        raise ValueError(f"column {name!r} has a negative value, but the kernel needs histograms")
+    if not (scaled or kernel.stationary) and np.isnan(values).any():
+        name = columns.names[np.argmax(np.isnan(values).any(axis=0))]
+        raise ValueError(f"column {name!r} contains NaN, which this kernel cannot fill in")

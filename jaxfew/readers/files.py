@@ -1,0 +1,164 @@
+"""Open each kind of table file with its library."""
+
+import csv
+import dataclasses
+import functools
+import io
+import itertools
+import os
+import re
+import zipfile
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from jaxfew.readers import layout
+from jaxfew.readers.table import TEXT, Table, as_text, quote_all
+
+_SPARE_LINES = 1000  # Titles and totals do not count towards a limit on rows.
+
+
+def _refuse_above(limit: int | None, rows: int, spare: int = 0) -> None:
+    if limit is not None and rows > limit + spare:
+        raise ValueError(f"the table has more than {limit:,} rows, which is the limit; use fewer")
+
+
+def _grid(numbered: Iterable[tuple[int, Sequence[str]]], separator: str | None) -> layout.Grid:
+    blocks, lines, widths, rows = [], [], [], iter(numbered)
+    # Python strings take ten times the memory of an array, so only a block of them is held.
+    while block := list(itertools.islice(rows, 10_000)):
+        lines += [line for line, _ in block]
+        widths += [len(row) for _, row in block]
+        width = max(1, *widths[-len(block) :])
+        padded = [[*row, *[""] * (width - len(row))] for _, row in block]
+        blocks.append(np.strings.strip(np.array(padded, TEXT)))
+    cells = np.zeros((len(lines), max(widths, default=1) or 1), TEXT)
+    for index, part in enumerate(blocks):
+        cells[10_000 * index : 10_000 * (index + 1), : part.shape[1]] = part
+    return layout.Grid(cells, np.array(lines), np.array(widths), separator)
+
+
+def _read_text(path: Path, limit: int | None) -> layout.Grid:
+    import charset_normalizer
+    import clevercsv
+
+    if limit is not None:
+        with path.open("rb") as file:
+            filled = (line for line in file if re.search(rb"\d", line))
+            count = sum(1 for _ in itertools.islice(filled, 4 * (limit + _SPARE_LINES)))
+        _refuse_above(limit, count // 2, _SPARE_LINES)  # A quoted cell may span lines.
+    encodings = ["utf_8", "utf_16", "cp1252"]
+    decoded = charset_normalizer.from_bytes(path.read_bytes(), cp_isolation=encodings).best()
+    if decoded is None:
+        raise ValueError("this is not text in UTF-8, UTF-16 or Windows-1252; save it as UTF-8")
+    text = str(decoded)
+    sample = "".join(itertools.islice(io.StringIO(text[:200_000], newline=None), 40))
+    dialect = clevercsv.Detector().detect(sample, delimiters=[",", ";", "\t", "|"])
+    if dialect is None:
+        raise ValueError("cannot tell what separates the columns; save it as CSV")
+    separator = dialect.delimiter or ","
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=True)
+    try:
+        return _grid(((reader.line_num, row) for row in reader), separator)
+    except csv.Error as error:
+        raise ValueError(f"row {reader.line_num}: {error}; look for an unclosed quote") from error
+
+
+def _read_sheet(path: Path, sheet: str | None, limit: int | None) -> layout.Grid:
+    import python_calamine as calamine
+
+    try:
+        with path.open("rb") as file:
+            book = calamine.load_workbook(file)
+        load = functools.partial(book.get_sheet_by_name, load_merged_cells=False)
+        sheets = {each.name: each.visible for each in book.sheets_metadata}
+        if sheet is None:
+            shown = [name for name in sheets if sheets[name] == calamine.SheetVisibleEnum.Visible]
+            chosen = [name for name in shown if load(name).height]
+        else:
+            chosen = [name for name in sheets if name.casefold() == sheet.casefold()]
+        if len(chosen) != 1:
+            raise ValueError(f"choose one of the sheets {quote_all(sheets)} with --sheet")
+        cells = load(chosen[0])
+        _refuse_above(limit, cells.height, _SPARE_LINES)
+        rows = cells.to_python(skip_empty_area=False, preserve_errors=True)
+    except calamine.CalamineError as error:
+        raise ValueError(f"cannot read the workbook: {error}") from error
+
+    def show(cell: object) -> str:
+        if isinstance(cell, calamine.CellError):
+            return cell.value
+        text = as_text(cell)
+        # A stored number is never in doubt, so 1.234 must not look like thousands.
+        return text + "0" if isinstance(cell, float) and re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", text) else text
+
+    return _grid(enumerate(([show(cell) for cell in row] for row in rows), start=1), None)
+
+
+def _read_parquet(path: Path, limit: int | None) -> Table:
+    from pyarrow import parquet
+
+    with parquet.ParquetFile(path) as file:
+        _refuse_above(limit, file.metadata.num_rows)
+        frame = file.read().to_pandas()
+    frame = frame.reset_index(drop=frame.index.names == [None])
+    return layout.drop_summaries(Table.from_frame(frame.set_axis(frame.index + 1)))
+
+
+def _read_arrays(path: Path, key: str | None, limit: int | None) -> Table:
+    try:
+        loaded = np.load(path, mmap_mode="r", allow_pickle=False)
+        arrays = {"X": loaded} if isinstance(loaded, np.ndarray) else loaded
+        chosen = [name for name in arrays if name.casefold() == (key or "x").casefold()]
+        chosen = chosen if chosen or key else list(arrays)
+        if len(chosen) != 1:
+            raise ValueError(f"choose one of the arrays {quote_all(arrays)} with --sheet")
+        array, labels = arrays[chosen[0]], arrays.get("y") if chosen != ["y"] else None
+    except (zipfile.BadZipFile, EOFError) as error:
+        raise ValueError(f"cannot read the arrays: {error}") from error
+    if array.ndim not in (1, 2) or array.dtype.kind not in "fiub":
+        raise ValueError(f"expected rows of numbers, but found {array.dtype} of {array.shape}")
+    _refuse_above(limit, len(array))
+    table = Table.from_array(np.array(array[:, None] if array.ndim == 1 else array, float))
+    if labels is not None and labels.size == len(array):
+        table.columns["label"] = np.array(list(map(as_text, labels.ravel().tolist())), TEXT)
+    return dataclasses.replace(table, rows=table.rows + 1)
+
+
+def read_table(
+    path: str | os.PathLike[str],
+    *,
+    sheet: str | None = None,
+    decimal: str | None = None,
+    expected: Sequence[str] = (),
+    limit: int | None = None,
+) -> Table:
+    """Read CSV, TSV, Parquet, a workbook, or npy/npz. Estimators accept the result.
+
+    Args:
+        path: The extension tells the format. Anything unknown is read as text.
+        sheet: Which sheet of a workbook, or which array of an npz file.
+        decimal: "." or ",", for numbers such as 1,234 that could be read both ways.
+        expected: Column names that help to find the header.
+        limit: Refuse more rows than this, before reading them where the format allows.
+
+    Raises:
+        ValueError: With the cause, and the row and column where there is one.
+    """
+    path = Path(path)
+    if decimal not in (None, ".", ","):
+        raise ValueError(f"decimal must be '.' or ',', not {decimal!r}")
+    match path.suffix.casefold():
+        case ".parquet" | ".pq":
+            table = _read_parquet(path, limit)
+        case ".npy" | ".npz":
+            table = _read_arrays(path, sheet, limit)
+        case ".xlsx" | ".xlsm" | ".xls" | ".ods":
+            table = layout.to_table(_read_sheet(path, sheet, limit), list(expected))
+        case _:
+            table = layout.to_table(_read_text(path, limit), list(expected))
+    if not len(table):
+        raise ValueError("the table has no rows below its header")
+    _refuse_above(limit, len(table))
+    return dataclasses.replace(table, decimal=decimal or table.decimal)

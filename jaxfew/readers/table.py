@@ -1,0 +1,123 @@
+"""A table whose cells are still as they were written."""
+
+import dataclasses
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any, Self
+
+import numpy as np
+
+TEXT = np.dtypes.StringDType()
+
+
+def tidy(text: str) -> str:
+    """One spelling for text that looks the same: accents composed, spaces single."""
+    return " ".join(unicodedata.normalize("NFKC", text).split())
+
+
+def fold(name: str) -> str:
+    return tidy(name).casefold()
+
+
+def as_text(cell: Any) -> str:
+    """A typed cell as a spreadsheet would show it."""
+    if isinstance(cell, float | np.floating):
+        return "" if cell != cell else repr(float(cell)).removesuffix(".0")
+    return "" if cell is None else str(cell)
+
+
+def quote_all(names: Iterable[Any], most: int = 6) -> str:
+    quoted = [repr(name) for name in names]
+    return ", ".join(quoted[:most]) + (f" and {len(quoted) - most} more" if quoted[most:] else "")
+
+
+@dataclasses.dataclass(frozen=True)
+class Table:
+    """Named columns of text, numbers or dates."""
+
+    columns: dict[str, np.ndarray]
+    rows: np.ndarray
+    """What messages call each row: its line in the file, or its label in a frame."""
+    named: bool = True
+    """False if the source had no header, so that the names are made up."""
+    decimal: str | None = None
+    """"." or "," if the table shows which it uses, and "?" if even 1.234 is in doubt."""
+    categorical: frozenset[str] = frozenset()
+    """Columns that are known to hold categories, even if those look like numbers."""
+    notes: tuple[str, ...] = ()
+    """What was passed over in reading."""
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def find(self, name: str) -> str | None:
+        """The column of that name, in any letter case."""
+        return self.find_all([name])[0]
+
+    def find_all(self, names: list[str]) -> list[str | None]:
+        # A column that is asked for exactly cannot also stand in for its other case.
+        asked = set(names)
+        others = [own for own in self.columns if own not in asked]
+        counts = Counter(map(fold, others))
+        loose = {fold(own): own for own in others if counts[fold(own)] == 1}
+        return [name if name in self.columns else loose.get(fold(name)) for name in names]
+
+    def require(self, names: list[str]) -> list[str]:
+        found = self.find_all(names)
+        if missing := [name for name, own in zip(names, found, strict=True) if own is None]:
+            raise ValueError(
+                f"missing column {quote_all(missing)}; the table has {quote_all(self.columns)}"
+            )
+        return [own for own in found if own is not None]
+
+    def text(self, name: str) -> np.ndarray:
+        column = self.columns[name]
+        return column if column.dtype == TEXT else np.array(list(map(as_text, column)), TEXT)
+
+    def select(self, names: Iterable[str]) -> Self:
+        return dataclasses.replace(self, columns={name: self.columns[name] for name in names})
+
+    def keep(self, kept: np.ndarray, why: str | None = None) -> Self:
+        """Only the rows where `kept` is true, with a note on the others."""
+        if kept.all():
+            return self
+        note = (f"left out row {quote_all(self.rows[~kept].tolist())}: {why}",) if why else ()
+        columns = {name: column[kept] for name, column in self.columns.items()}
+        return dataclasses.replace(
+            self, columns=columns, rows=self.rows[kept], notes=self.notes + note
+        )
+
+    @classmethod
+    def from_columns(cls, names: list[str], columns: Iterable[np.ndarray], **fields: Any) -> Self:
+        if repeated := [name for name, count in Counter(names).items() if count > 1]:
+            raise ValueError(f"more than one column is named {quote_all(repeated)}; rename them")
+        return cls(dict(zip(names, columns, strict=True)), **fields)
+
+    @classmethod
+    def from_array(cls, array: np.ndarray) -> Self:
+        """Columns x0, x1, ... of a numeric matrix."""
+        names = [f"x{index}" for index in range(array.shape[1])]
+        return cls.from_columns(names, array.T, rows=np.arange(len(array)), named=False)
+
+    @classmethod
+    def from_frame(cls, frame: Any) -> Self:
+        """From a pandas frame."""
+
+        def convert(series: Any) -> np.ndarray:
+            if series.dtype.kind in "iuM" and isinstance(series.dtype, np.dtype):
+                return series.to_numpy()
+            if series.dtype.kind in "fiub":
+                return series.to_numpy(float, na_value=np.nan)
+            cells = series.astype(object).where(series.notna(), None)
+            return np.strings.strip(np.array(list(map(as_text, cells)), TEXT))
+
+        names = [str(name) for name in frame.columns]
+        kinds = zip(names, frame.dtypes, strict=True)
+        return cls.from_columns(
+            names,
+            [convert(series) for _, series in frame.items()],
+            rows=frame.index.to_numpy(),
+            named=any(isinstance(name, str) for name in frame.columns),
+            categorical=frozenset(name for name, kind in kinds if kind.name == "category"),
+        )

@@ -1,0 +1,127 @@
+"""The model file: safetensors, with a JSON header and a checksum."""
+
+import contextlib
+import hashlib
+import json
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+from sklearn.utils.validation import check_is_fitted
+
+import jaxfew
+from jaxfew import estimators
+from jaxfew.store import codec
+
+FORMAT_VERSION = 1
+
+PathLike = str | os.PathLike[str]
+
+_ESTIMATORS = {kind.__name__: kind for kind in (estimators.OneClassGP,)}
+
+
+def _checksum(header: str, arrays: dict[str, np.ndarray]) -> str:
+    digest = hashlib.sha256(header.encode())
+    for name, array in sorted(arrays.items()):
+        digest.update(f"{name}{array.dtype.str}{array.shape}".encode())
+        digest.update(array.tobytes())
+    return digest.hexdigest()
+
+
+def write_atomically(path: PathLike, content: bytes) -> None:
+    """Replace a file whole or not at all, keeping its permissions."""
+    target = Path(path).resolve()
+    draft = target.with_name(f".{target.name}.{secrets.token_hex(4)}.tmp")
+    try:
+        with draft.open("xb") as file:
+            if target.exists():
+                shutil.copymode(target, draft)
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from error
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def save(model: Any, path: PathLike) -> None:
+    """Write a fitted estimator. The file holds its training rows, so share it as you would them."""
+    name = type(model).__name__
+    if _ESTIMATORS.get(name) is not type(model):
+        raise TypeError(f"can save only {', '.join(_ESTIMATORS)}, not {name}")
+    check_is_fitted(model)
+    arrays: dict[str, np.ndarray] = {}
+    parts = {
+        "parameters": model.get_params(deep=False),
+        "fitted": {key: value for key, value in vars(model).items() if key.endswith("_")},
+    }
+    encoded = {
+        part: {key: codec.encode(value, arrays, key) for key, value in items.items()}
+        for part, items in parts.items()
+    }
+    about = {"format_version": FORMAT_VERSION, "written_by": jaxfew.__version__, "estimator": name}
+    header = json.dumps(about | encoded)
+    metadata = {"jaxfew": header, "sha256": _checksum(header, arrays)}
+    write_atomically(path, safetensors.numpy.save(arrays, metadata))
+
+
+def looks_like_model(path: PathLike) -> bool:
+    """Whether the file starts as a model does, even if the rest is damaged."""
+    with Path(path).open("rb") as file:
+        start = file.read(200)
+    return start[8:].startswith(b'{"__metadata__":{') and (b'"jaxfew"' in start or b'"sha256"' in start)
+
+
+def load(path: PathLike) -> Any:
+    """Read a file that `save` wrote, in this version or an earlier one.
+
+    Raises:
+        ValueError: If the file is damaged, is no model, or comes from a newer version.
+    """
+    Path(path).open("rb").close()  # Python words a missing or forbidden file better.
+    damaged = f"{path} is damaged, or is not a jaxfew model"
+    try:
+        with safetensors.safe_open(path, "numpy") as file:
+            metadata = file.metadata() or {}
+            header = json.loads(metadata["jaxfew"])
+            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        newer = header["format_version"] > FORMAT_VERSION
+        intact = metadata.get("sha256") == _checksum(metadata["jaxfew"], arrays)
+        if intact and not newer:
+            parameters, fitted = (
+                {key: codec.decode(value, arrays) for key, value in header[part].items()}
+                for part in ("parameters", "fitted")
+            )
+            model = _ESTIMATORS[header["estimator"]](**parameters)
+    except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
+        raise ValueError(damaged) from error
+    if newer:
+        raise ValueError(
+            f"{path} has format {header['format_version']}, which is newer than this "
+            f"jaxfew reads ({FORMAT_VERSION}); upgrade jaxfew"
+        )
+    if not intact:
+        raise ValueError(damaged)
+    vars(model).update({key: value for key, value in fitted.items() if key.endswith("_")})
+    model._restore()
+    return model
+
+
+@contextlib.contextmanager
+def editing(path: PathLike) -> Iterator[Any]:
+    """Load a model, and save it if the block succeeds. Other editors wait their turn."""
+    import filelock
+
+    target = Path(path).resolve(strict=True)
+    with filelock.FileLock(target.with_name(f".{target.name}.lock")):
+        model = load(path)
+        yield model
+        save(model, path)
