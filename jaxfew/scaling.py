@@ -25,7 +25,9 @@ def mean(x: Table) -> PerColumn:
     """The mean of each column's filled cells, or 0 if it has none."""
     xp = x.__array_namespace__()
     filled = ~xp.isnan(x)
-    return xp.sum(xp.where(filled, x, 0), axis=0) / xp.maximum(filled.sum(axis=0), 1).astype(x.dtype)
+    return xp.sum(xp.where(filled, x, 0), axis=0) / xp.maximum(filled.sum(axis=0), 1).astype(
+        x.dtype
+    )
 
 
 def _middle(ordered: Table, low: Array, high: Array) -> Array:

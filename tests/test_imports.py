@@ -5,7 +5,8 @@ import pytest
 
 
 @pytest.mark.parametrize(
-    ("module", "absent"), [("cli.app", "jax"), ("oneclass", "sklearn"), ("store", "optax")]
+    ("module", "absent"),
+    [("cli.app", "jax"), ("oneclass", "sklearn"), ("store", "optax"), ("cli.jobs", "sklearn")],
 )
 def test_imports_are_lazy(module, absent):
     script = f"import sys, jaxfew.{module}; sys.exit({absent!r} in sys.modules)"

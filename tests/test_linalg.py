@@ -27,7 +27,9 @@ def test_solve_matches_numpy(rng):
     solved, inverse = linalg.solve(matrix, b), np.linalg.inv(matrix)
     assert_close(solved.solution, inverse @ b)
     assert_close(solved.inverse_diagonal, np.diag(inverse))
-    assert_close(solved.log_density, -np.trace(b.T @ inverse @ b) / 2 - np.linalg.slogdet(matrix)[1])
+    assert_close(
+        solved.log_density, -np.trace(b.T @ inverse @ b) / 2 - np.linalg.slogdet(matrix)[1]
+    )
     assert solved.jitter == 0
 
 

@@ -22,9 +22,13 @@ LABELLING = [
 ]
 
 
-@pytest.mark.parametrize(("ours", "theirs", "classes"), [(*p, 2) for p in RANKING] + [(*p, 4) for p in LABELLING])
+@pytest.mark.parametrize(
+    ("ours", "theirs", "classes"), [(*p, 2) for p in RANKING] + [(*p, 4) for p in LABELLING]
+)
 def test_metrics_match_scikit_learn_with_ties_and_masks(rng, ours, theirs, classes):
-    cases = [(*rng.integers([[classes], [4]], size=(2, 60)), rng.random(60) < 0.7) for _ in range(10)]
+    cases = [
+        (*rng.integers([[classes], [4]], size=(2, 60)), rng.random(60) < 0.7) for _ in range(10)
+    ]
     for labels, outputs, mask in cases:
         assert_close(ours(labels, outputs), theirs(labels, outputs), 1e-6)
         assert_close(ours(labels, outputs, mask=mask), theirs(labels[mask], outputs[mask]), 1e-6)

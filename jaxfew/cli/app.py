@@ -61,13 +61,13 @@ def novelty(
     """Learn what is normal from normal rows alone."""
     with command():
         from jaxfew.cli import jobs, novelty, tables
-        from jaxfew.estimators import OneClassGP
+        from jaxfew.estimators.one_class import OneClassModel
 
         if centre_groups and group is None:
             raise ValueError("--centre-groups needs --group")
         jobs.check_model_output(output, data)
         chosen = tables.Chosen(identifier, group, label, ignore, category, number)
-        model = OneClassGP(false_alarm_rate, scale=scale, centre_groups=centre_groups)
+        model = OneClassModel(false_alarm_rate, scale=scale, centre_groups=centre_groups)
         novelty.fit(model, tables.Source(data, sheet, decimal), chosen, normal)
         jobs.finish(model, output)
 

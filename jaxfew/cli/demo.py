@@ -49,6 +49,7 @@ def run(picture: Path) -> None:
         f"Learned the handwritten digit {_DIGIT} from {_EXAMPLES} examples, and saw no other.\n"
         f"ROC AUC on {len(queries):,} new images: {metrics.roc_auc(novel, novelty):.3f}\n"
         f"Other digits flagged: {flagged[novel].mean():.1%}\n"
-        f"False alarms: {flagged[~novel].mean():.1%} (promised on average: {model.promised_rate_:.1%})\n"
+        f"False alarms: {flagged[~novel].mean():.1%} "
+        f"(promised on average: {model.promised_rate_:.1%})\n"
         f"Wrote {picture}"
     )

@@ -14,7 +14,7 @@ from jaxfew.cli.tables import Source
 
 
 def _job(model: Any) -> ModuleType:
-    return {"OneClassGP": novelty}[type(model).__name__]
+    return {"OneClassGP": novelty}[model.estimator_name]
 
 
 def _show(lines: list[str]) -> None:
@@ -28,9 +28,9 @@ def check_model_output(output: Path, *inputs: Path) -> None:
 
 
 def load(path: Path, false_alarm_rate: float | None = None) -> Any:
-    model = store.load(path)
+    model = store.load(path, scikit_learn=False)
     if false_alarm_rate is not None:
-        model.set_params(false_alarm_rate=false_alarm_rate)
+        model.false_alarm_rate = false_alarm_rate
     return model
 
 
@@ -49,7 +49,7 @@ def predict(model: Any, source: Source, output: Path | None, identifier: str | N
 
 
 def add(path: Path, source: Source, novel: bool, normal: str | None) -> None:
-    with store.editing(path) as model, about(source.path):
+    with store.editing(path, scikit_learn=False) as model, about(source.path):
         _job(model).add(model, source, novel, normal)
     for line in [*_job(model).describe(model), f"Updated {path}"]:
         say(line)
@@ -63,10 +63,10 @@ def evaluate(model: Any, source: Source, label: str | None, normal: str | None) 
 
 
 def info(model: Any) -> None:
-    parameters = model.get_params(deep=False).items()
+    parameters = model._parameters().items()
     _show(
         [
-            f"Estimator: {type(model).__name__}",
+            f"Estimator: {model.estimator_name}",
             *tables.describe_roles(model),
             *_job(model).describe(model),
             "Parameters: " + ", ".join(f"{k}={' '.join(str(v).split())}" for k, v in parameters),

@@ -9,8 +9,8 @@ from jaxfew import metrics
 from jaxfew.cli import tables
 from jaxfew.cli.output import figures
 from jaxfew.cli.running import about, say
-from jaxfew.estimators import OneClassGP
-from jaxfew.estimators.one_class import MAX_ROWS
+from jaxfew.estimators.model import MAX_ROWS
+from jaxfew.estimators.one_class import OneClassModel, examples_needed
 from jaxfew.readers import Table
 from jaxfew.readers.table import fold, quote_all
 
@@ -45,12 +45,14 @@ def _examples(
         if normal is not None or len(set(table.text(column).tolist())) > 1:
             kept = _is_novel(table, column, normal) == novel
             if not kept.any():
-                raise ValueError(f"column {column!r} marks no row as {'novel' if novel else 'normal'}")
+                raise ValueError(
+                    f"column {column!r} marks no row as {'novel' if novel else 'normal'}"
+                )
             table = tables.report(table.keep(kept, f"labelled {'normal' if novel else 'novel'}"))
     return tables.examples(table, assigned)
 
 
-def _groups_to_centre(model: OneClassGP, table: Table) -> np.ndarray | None:
+def _groups_to_centre(model: OneClassModel, table: Table) -> np.ndarray | None:
     return tables.column_of(table, tables.roles_of(model), "group") if model.centre_groups else None
 
 
@@ -65,7 +67,7 @@ def fit(model: Any, source: tables.Source, chosen: tables.Chosen, normal: str | 
     model.roles_ = assigned
 
 
-def add(model: OneClassGP, source: tables.Source, novel: bool, normal: str | None) -> None:
+def add(model: OneClassModel, source: tables.Source, novel: bool, normal: str | None) -> None:
     assigned = tables.roles_of(model)
     table, learned = _examples(tables.read_for(model, source, MAX_ROWS), assigned, novel, normal)
     if novel:
@@ -80,11 +82,18 @@ def _blame(shares: np.ndarray, names: list[str]) -> str:
     return "; ".join(f"{names[index]} ({shares[index]:.0%})" for index in kept)
 
 
-def predict(model: OneClassGP, table: Table) -> dict[str, Any]:
-    learned, groups = tables.features(table, tables.roles_of(model)), _groups_to_centre(model, table)
+def predict(model: OneClassModel, table: Table) -> dict[str, Any]:
+    learned, groups = (
+        tables.features(table, tables.roles_of(model)),
+        _groups_to_centre(model, table),
+    )
     scores, names = model.score_samples(learned, groups), list(learned.columns)
     novel = scores < model.offset_
-    blame, empty, gaps = np.full(len(table), "", object), np.full(len(table), "", object), tables.gaps(learned)
+    blame, empty, gaps = (
+        np.full(len(table), "", object),
+        np.full(len(table), "", object),
+        tables.gaps(learned),
+    )
     blame[novel] = [_blame(shares, names) for shares in model.explain(learned, groups, rows=novel)]
     for row in np.flatnonzero(gaps.any(axis=1)):
         empty[row] = "; ".join(names[index] for index in np.flatnonzero(gaps[row]))
@@ -98,7 +107,7 @@ def predict(model: OneClassGP, table: Table) -> dict[str, Any]:
     }
 
 
-def evaluate(model: OneClassGP, table: Table, column: str, normal: str | None) -> list[str]:
+def evaluate(model: OneClassModel, table: Table, column: str, normal: str | None) -> list[str]:
     truth = _is_novel(table, column, normal)
     learned = tables.features(table, tables.roles_of(model))
     scores = model.score_samples(learned, _groups_to_centre(model, table))
@@ -108,11 +117,13 @@ def evaluate(model: OneClassGP, table: Table, column: str, normal: str | None) -
         lines.append(f"Average precision: {metrics.average_precision(truth, -scores):.4f}")
     for title, rows in (("Anomalies caught", truth), ("False alarms", ~truth)):
         if rows.any():
-            lines.append(f"{title}: {flagged[rows].sum()} of {rows.sum()} ({flagged[rows].mean():.1%})")
+            lines.append(
+                f"{title}: {flagged[rows].sum()} of {rows.sum()} ({flagged[rows].mean():.1%})"
+            )
     return [*lines, _promise(model)]
 
 
-def _promise(model: OneClassGP) -> str:
+def _promise(model: OneClassModel) -> str:
     asked, promised = model.false_alarm_rate, model.promised_rate_
     if len(model.left_out_scores_) == 1:
         return "One example cannot set a threshold, so nothing is flagged."
@@ -120,10 +131,11 @@ def _promise(model: OneClassGP) -> str:
     if math.isclose(asked, promised):
         return promise + "."
     units = "groups" if model.examples_.groups else "distinct examples"
-    return f"{promise}; the {100 * asked:.3g}% asked for needs {math.ceil(1 / asked - 1 - 1e-9):,} {units}."
+    needed = examples_needed(asked)
+    return f"{promise}; the {100 * asked:.3g}% asked for needs {needed:,} {units}."
 
 
-def describe(model: OneClassGP) -> list[str]:
+def describe(model: OneClassModel) -> list[str]:
     groups = model.examples_.groups
     grouped = f" in {len(set(groups))} groups" if groups else ""
     lines = [f"Normal examples: {len(model.examples_.values):,}{grouped}", _promise(model)]

@@ -76,7 +76,9 @@ def assign_roles(table: Table, chosen: Chosen) -> dict[str, str]:
         assigned.setdefault(guess, "label")
     first = table.require([chosen.identifier]) if chosen.identifier else []
     # Arrays hold measurements only, whatever their values look like.
-    typed = {name for name in table.columns if not table.named and table.columns[name].dtype != TEXT}
+    typed = {
+        name for name in table.columns if not table.named and table.columns[name].dtype != TEXT
+    }
     found = {
         name: assigned.get(name) or ("number" if name in typed else roles.role(table, name))
         for name in [*first, *table.columns]

@@ -1,5 +1,17 @@
 """Estimators that follow scikit-learn's conventions and need no arguments."""
 
-from jaxfew.estimators.one_class import FewExamplesWarning, OneClassGP
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from jaxfew.estimators.one_class import FewExamplesWarning
+
+if TYPE_CHECKING:
+    from jaxfew.estimators.scikit_learn import OneClassGP
 
 __all__ = ["FewExamplesWarning", "OneClassGP"]
+
+
+def __getattr__(name: str) -> Any:
+    if name in __all__:
+        return getattr(importlib.import_module("jaxfew.estimators.scikit_learn"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

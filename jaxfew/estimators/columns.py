@@ -4,7 +4,6 @@ import dataclasses
 from typing import Any, Self
 
 import numpy as np
-from sklearn.utils import check_array
 
 from jaxfew.readers import Table, cells
 from jaxfew.readers.table import tidy
@@ -20,6 +19,8 @@ def as_table(X: Any) -> Table | np.ndarray:
         return Table.from_frame(X)
     # scikit-learn's check costs more than scoring one row does.
     if not (type(X) is np.ndarray and X.dtype.kind == "f" and X.ndim == 2 and X.size):
+        from sklearn.utils import check_array
+
         X = check_array(X, dtype="numeric", ensure_all_finite=False)
     if np.isinf(X).any():
         row, column = np.argwhere(np.isinf(X))[0]
@@ -106,4 +107,6 @@ class Columns:
         sources = self.sources
         codes = np.arange(len(sources)) - np.searchsorted(sources, sources) - 1
         features = values[:, sources]
-        return np.where(self.is_category[sources] & ~np.isnan(features), features == codes, features)
+        return np.where(
+            self.is_category[sources] & ~np.isnan(features), features == codes, features
+        )

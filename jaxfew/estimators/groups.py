@@ -13,7 +13,9 @@ _FEWEST_TO_CENTRE = 3
 def group_names(groups: Any, rows: int) -> list[str]:
     labels = np.asarray(groups, object)
     if labels.shape != (rows,):
-        raise ValueError(f"groups has shape {labels.shape}, but needs one label for each of {rows} rows")
+        raise ValueError(
+            f"groups has shape {labels.shape}, but needs one label for each of {rows} rows"
+        )
     names = [tidy(as_text(label)) for label in labels]
     if "" in names:
         raise ValueError(f"example {names.index('') + 1} has no group; give each row one")

@@ -4,27 +4,22 @@ import dataclasses
 import warnings
 from typing import Any, NamedTuple, Self
 
-import equinox as eqx
-import jax
 import numpy as np
-from sklearn.base import BaseEstimator, OutlierMixin
-from sklearn.exceptions import NotFittedError
 
 from jaxfew import gp, kernels, oneclass
 from jaxfew.estimators import groups as grouping
 from jaxfew.estimators.columns import Columns, as_table
-from jaxfew.estimators.padding import device_dtype, in_batches, pad
+from jaxfew.estimators.model import Model, refuse_too_many, require_one_of, require_positive
+from jaxfew.estimators.padding import cast, in_batches, pad
 from jaxfew.estimators.preparation import (
     check_for_kernel,
-    require,
-    require_positive,
+    check_kernel_and_scale,
     scale_rows,
     scaling_for,
 )
 from jaxfew.oneclass.tables import can_whiten
 from jaxfew.scaling import Scaling
 
-MAX_ROWS = 10_000
 _TUNING_ROWS = 256
 _NO_VALUES_SCORE = -1e6
 
@@ -60,7 +55,7 @@ class _Features(NamedTuple):
     anomalies: np.ndarray
 
 
-class OneClassGP(OutlierMixin, BaseEstimator):
+class OneClassModel(Model):
     """Flags rows that are unlike the normal ones it was fitted on.
 
     The threshold comes from refitting everything, scaling included, without each
@@ -86,10 +81,14 @@ class OneClassGP(OutlierMixin, BaseEstimator):
         n_caught_: How many of those are flagged. They were tuned on, so it flatters.
 
     Example:
+        >>> from jaxfew.estimators import OneClassGP
         >>> rows = np.random.default_rng(0).normal(size=(40, 3))
         >>> OneClassGP().fit(rows).predict([[0, 0, 0], [0, 9, 0]]).tolist()
         [1, -1]
     """
+
+    estimator_name = "OneClassGP"
+    examples_: Examples
 
     def __init__(
         self,
@@ -109,11 +108,6 @@ class OneClassGP(OutlierMixin, BaseEstimator):
         self.kind = kind
         self.scale = scale
         self.centre_groups = centre_groups
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        return tags
 
     def fit(self, X: Any, y: Any = None, groups: Any = None) -> Self:
         """Learn from normal rows. NaN marks an empty cell, and text in a frame a category.
@@ -139,9 +133,11 @@ class OneClassGP(OutlierMixin, BaseEstimator):
         """
         old = self._examples
         if len(old.values) < 4:
-            raise ValueError(f"tuning needs at least 4 normal rows, but there are {len(old.values)}")
+            raise ValueError(
+                f"tuning needs at least 4 normal rows, but there are {len(old.values)}"
+            )
         X = as_table(X)
-        columns = old.columns.extended(X, type(self).__name__)
+        columns = old.columns.extended(X, self.estimator_name)
         values = self._read(columns, X)
         if np.isnan(values).all(axis=1).any():
             raise ValueError("an anomaly has no values at all; remove that row")
@@ -149,7 +145,7 @@ class OneClassGP(OutlierMixin, BaseEstimator):
         if self.centre_groups:
             names = (old.anomaly_groups or []) + self._required_groups(groups, len(values))
         anomalies = np.vstack([old.anomalies, values])
-        _refuse_too_many(len(anomalies))
+        refuse_too_many(len(anomalies))
         return self._fit(Examples(columns, old.values, old.groups, anomalies, names))
 
     def score_samples(self, X: Any, groups: Any = None) -> np.ndarray:
@@ -209,16 +205,6 @@ class OneClassGP(OutlierMixin, BaseEstimator):
         return self.detector_.kernel
 
     @property
-    def n_features_in_(self) -> int:
-        return len(self._examples.columns.names)
-
-    @property
-    def feature_names_in_(self) -> np.ndarray:
-        if not self._examples.columns.named:
-            raise AttributeError("the training data had no column names")
-        return np.array(self.examples_.columns.names, object)
-
-    @property
     def n_anomalies_(self) -> int:
         return len(self._examples.anomalies)
 
@@ -230,26 +216,16 @@ class OneClassGP(OutlierMixin, BaseEstimator):
         require_positive("false_alarm_rate", self.false_alarm_rate, below=1)
         return self.left_out_scores_, self.false_alarm_rate, self.left_out_weights_
 
-    @property
-    def _examples(self) -> Examples:
-        if not hasattr(self, "examples_"):
-            raise NotFittedError(f"this {type(self).__name__} is not fitted yet; call fit first")
-        return self.examples_
-
     def _check_parameters(self) -> None:
         require_positive("false_alarm_rate", self.false_alarm_rate, below=1)
         require_positive("gamma", self.gamma)
         require_positive("noise", self.noise)
-        kinds, scales = oneclass.KINDS[:4], ("auto", "columns", "shared", "none")
-        require("kind", self.kind, self.kind in kinds, f"one of {kinds}")
-        require("scale", self.scale, self.scale in scales, f"one of {scales}")
-        valid = self.kernel is None or isinstance(self.kernel, kernels.Kernel)
-        require("kernel", self.kernel, valid, "None or a kernel from jaxfew.kernels")
+        require_one_of("kind", self.kind, oneclass.KINDS[:4])
+        check_kernel_and_scale(self.kernel, self.scale)
 
     def _read(self, columns: Columns, X: Any) -> np.ndarray:
-        values = columns.read(X, type(self).__name__)
-        if isinstance(self.kernel, kernels.Kernel):
-            check_for_kernel(self.kernel, values, columns, self.scale in ("columns", "shared"))
+        values = columns.read(X, self.estimator_name)
+        check_for_kernel(self.kernel, self.scale, values, columns)
         return values
 
     def _required_groups(self, groups: Any, rows: int) -> list[str]:
@@ -267,8 +243,8 @@ class OneClassGP(OutlierMixin, BaseEstimator):
 
     def _add(self, old: Examples, X: Any, groups: Any) -> Self:
         self._check_parameters()
-        _refuse_too_many(len(old.values) + len(X))
-        columns = old.columns.extended(X, type(self).__name__)
+        refuse_too_many(len(old.values) + len(X))
+        columns = old.columns.extended(X, self.estimator_name)
         values, names = self._read(columns, X), None
         if old.groups is not None or self.centre_groups:
             names = (old.groups or []) + self._required_groups(groups, len(values))
@@ -297,13 +273,12 @@ class OneClassGP(OutlierMixin, BaseEstimator):
             message = (
                 f"{weights.sum():.0f} independent examples can promise a false-alarm rate of "
                 f"{self.promised_rate_:.1%}; {self.false_alarm_rate:.1%} needs "
-                f"{np.ceil(1 / self.false_alarm_rate - 1 - 1e-9):.0f}"
+                f"{examples_needed(self.false_alarm_rate)}"
             )
             warnings.warn(message, FewExamplesWarning, stacklevel=4)
         return self
 
     def _restore(self) -> None:
-        """Rebuild what a model file leaves out."""
         normal, _ = _centred(self.examples_, self.detector_.centres)
         self._posterior = _condition(self.detector_, self.examples_.columns.expand(normal))
 
@@ -329,7 +304,13 @@ class OneClassGP(OutlierMixin, BaseEstimator):
             x, mask = pad(scale_rows(scaling, sample), min(room, _TUNING_ROWS))
             known, known_mask = pad(scale_rows(scaling, columns.expand(anomalies)))
             kernel = oneclass.tune(
-                _cast(kernel), x, known, float(self.noise), kind=kind, mask=mask, anomaly_mask=known_mask
+                cast(kernel),
+                x,
+                known,
+                float(self.noise),
+                kind=kind,
+                mask=mask,
+                anomaly_mask=known_mask,
             ).params
         return Detector(scaling, kernel, float(self.noise), kind)
 
@@ -365,9 +346,9 @@ class OneClassGP(OutlierMixin, BaseEstimator):
         return scores
 
 
-def _refuse_too_many(rows: int) -> None:
-    if rows > MAX_ROWS:
-        raise ValueError(f"{rows:,} rows are more than the limit of {MAX_ROWS:,}; use a sample")
+def examples_needed(false_alarm_rate: float) -> int:
+    """The fewest independent examples that can promise this rate."""
+    return int(np.ceil(1 / false_alarm_rate - 1 - 1e-9))
 
 
 def _centred(examples: Examples, centres: dict[str, np.ndarray] | None) -> _Features:
@@ -380,16 +361,9 @@ def _centred(examples: Examples, centres: dict[str, np.ndarray] | None) -> _Feat
     )
 
 
-def _cast(kernel: kernels.Kernel) -> kernels.Kernel:
-    dtype = device_dtype()
-    return jax.tree.map(
-        lambda leaf: np.asarray(leaf, dtype) if eqx.is_inexact_array(leaf) else leaf, kernel
-    )
-
-
 def _condition(detector: Detector, features: np.ndarray, room: int = 0) -> gp.Posterior:
     x, mask = pad(scale_rows(detector.scaling, features), room)
-    posterior = oneclass.fit(_cast(detector.kernel), x, detector.noise, mask=mask)
+    posterior = oneclass.fit(cast(detector.kernel), x, detector.noise, mask=mask)
     if not np.isfinite(np.asarray(posterior.log_evidence)):
         raise ValueError(
             "the kernel matrix of these rows is not positive definite, or not finite; "

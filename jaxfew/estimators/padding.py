@@ -1,11 +1,15 @@
 """Hand arrays to JAX in a few sizes, since every new shape compiles again."""
 
 from collections.abc import Callable
+from typing import TypeVar
 
+import equinox as eqx
 import jax
 import numpy as np
 
 from jaxfew.batching import bucket
+
+T = TypeVar("T")
 
 
 def device_dtype() -> np.dtype:
@@ -13,8 +17,18 @@ def device_dtype() -> np.dtype:
     return jax.dtypes.canonicalize_dtype(float)
 
 
+def cast(tree: T) -> T:
+    """Floating-point leaves as plain arrays of `device_dtype`, so that programs are reused."""
+    dtype = device_dtype()
+    return jax.tree.map(
+        lambda leaf: np.asarray(leaf, dtype) if eqx.is_inexact_array(leaf) else leaf, tree
+    )
+
+
 def _pad_to(rows: np.ndarray, size: int) -> np.ndarray:
-    padded = np.empty((size, *rows.shape[1:]), device_dtype() if rows.dtype.kind == "f" else rows.dtype)
+    padded = np.empty(
+        (size, *rows.shape[1:]), device_dtype() if rows.dtype.kind == "f" else rows.dtype
+    )
     padded[: len(rows)], padded[len(rows) :] = rows, rows[:1]
     return padded
 

@@ -1,24 +1,13 @@
 """Everything between a table's features and the rows that a kernel sees."""
 
-import math
 from typing import Any
 
 import numpy as np
 
 from jaxfew import kernels, scaling
 from jaxfew.estimators.columns import Columns
+from jaxfew.estimators.model import require, require_one_of
 from jaxfew.scaling import Scaling
-
-
-def require(name: str, value: Any, valid: bool, expected: str) -> None:
-    if not valid:
-        raise ValueError(f"{name} must be {expected}, not {value!r}")
-
-
-def require_positive(name: str, value: Any, below: float = math.inf) -> None:
-    valid = isinstance(value, int | float | np.number) and 0 < value < below
-    limit = "" if below == math.inf else f" and below {below:g}"
-    require(name, value, bool(valid), f"a number above 0{limit}")
 
 
 def scale_rows(scale: Scaling | None, features: np.ndarray) -> np.ndarray:
@@ -43,9 +32,19 @@ def scaling_for(kernel: kernels.Kernel, features: np.ndarray, scale: str) -> Sca
     return None
 
 
-def check_for_kernel(kernel: kernels.Kernel, values: np.ndarray, columns: Columns, scaled: bool) -> None:
+def check_kernel_and_scale(kernel: Any, scale: Any) -> None:
+    require_one_of("scale", scale, ("auto", "columns", "shared", "none"))
+    valid = kernel is None or isinstance(kernel, kernels.Kernel)
+    require("kernel", kernel, valid, "None or a kernel from jaxfew.kernels")
+
+
+def check_for_kernel(
+    kernel: kernels.Kernel | None, scale: str, values: np.ndarray, columns: Columns
+) -> None:
     """Name the column that a user's kernel cannot take."""
-    sources = columns.sources
+    if kernel is None:
+        return
+    sources, scaled = columns.sources, scale in ("columns", "shared")
     bins = sorted({sources[each] for each in kernel.histogram_columns(tuple(range(len(sources))))})
     if bins and scaled:
         raise ValueError("scaling would make bins negative; use scale='none' with this kernel")

@@ -41,9 +41,7 @@ def _solve(
     return solved, solved.log_density - constant.astype(gram.dtype)
 
 
-def _left_out(
-    observed: Observed, weights: Array, inverse_diagonal: Array
-) -> dict[str, Array]:
+def _left_out(observed: Observed, weights: Array, inverse_diagonal: Array) -> dict[str, Array]:
     """Equation 3.37, less the noise."""
     return {
         "_left_out_mean": observed.y - (weights.T / inverse_diagonal).T,

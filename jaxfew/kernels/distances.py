@@ -23,35 +23,44 @@ _FEW_FEATURES = 3
 Term = Callable[[Array, Array], Array]
 
 
-def _accumulate(term: Callable[..., Array], total: Pairs, columns: Any, unroll: int) -> Pairs:
-    """Add up `term` over the leading axis of `columns`, whose entries are rows, then others."""
-    return jax.lax.scan(lambda t, each: (t + term(*each), None), total, columns, unroll=unroll)[0]
+def _accumulate(term: Term, unroll: int, x: Rows, z: Others) -> Pairs:
+    def add(total: Pairs, block: tuple[Array, Array]) -> tuple[Pairs, None]:
+        pairs = zip(*map(jnp.unstack, block), strict=True)
+        terms = (term(a.reshape(len(x), 1), b.reshape(1, len(z))) for a, b in pairs)
+        return total + functools.reduce(jax.lax.add, terms), None
+
+    def blocks(rows: Array) -> Array:
+        padded = jnp.pad(rows.T, ((0, -rows.shape[1] % unroll), (0, 0)))
+        return padded.reshape(len(padded) // unroll, unroll, len(rows))
+
+    return jax.lax.scan(add, jnp.zeros((len(x), len(z)), x.dtype), (blocks(x), blocks(z)))[0]
+
+
+def sum_over_features(term: Term, x: Rows, z: Others, unroll: bool = True) -> Pairs:
+    """The sum over j of `term(x[:, None, j], z[None, :, j])`. It needs term(0, 0) = 0.
+
+    Unrolled, it runs several times faster and takes longer to compile.
+    """
+    if unroll:
+        return _unrolled(term, x, z)
+    # Without the checkpoint, a gradient would keep the slopes of every feature.
+    return _accumulate(jax.checkpoint(term, prevent_cse=False), 1, x, z)
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
-def sum_over_features(term: Term, x: Rows, z: Others) -> Pairs:
-    """The sum over j of `term(x[:, None, j], z[None, :, j])`. It needs term(0, 0) = 0."""
-    features = x.shape[1]
-    if len(z) % 256 == 0 and len(z) > 0 and features > _FEW_FEATURES:
-        # Rows this far apart in memory evict each other from the cache, at twice the cost.
-        return sum_over_features(term, x, jnp.pad(z, ((0, 8), (0, 0))))[:, :-8]
-    padding = ((0, -features % _BLOCK if features > _FEW_FEATURES else 0), (0, 0))
-    columns = jnp.pad(x.T, padding)[:, :, None], jnp.pad(z.T, padding)[:, None, :]
-    return _accumulate(term, jnp.zeros((len(x), len(z)), x.dtype), columns, _BLOCK)
+def _unrolled(term: Term, x: Rows, z: Others) -> Pairs:
+    if x.shape[1] <= _FEW_FEATURES:
+        return _accumulate(term, x.shape[1], x, z)
+    # Rows that lie a power of two apart evict each other from the cache, at twice the cost.
+    spacer = jnp.pad(z, ((0, 0 if len(z) % 256 else 8), (0, 0)))
+    return _accumulate(term, _BLOCK, x, spacer)[:, : len(z)]
 
 
-@sum_over_features.defjvp
-def _sum_over_features_jvp(term: Term, primals: Any, tangents: Any) -> tuple[Pairs, Pairs]:
-    """Not unrolled, since the gradient reduces each feature on its own anyway."""
-
-    # Without the checkpoint, a gradient would keep the slopes of every feature.
-    @functools.partial(jax.checkpoint, prevent_cse=False)
-    def slope(a: Array, b: Array, d_a: Array, d_b: Array) -> Array:
-        return jax.jvp(term, (a[:, None], b[None]), (d_a[:, None], d_b[None]))[1]
-
-    total = sum_over_features(term, *primals)
-    columns = [each.T for each in (*primals, *tangents)]
-    return total, _accumulate(slope, jnp.zeros_like(total), columns, 1)
+@_unrolled.defjvp
+def _unrolled_jvp(term: Term, primals: Any, tangents: Any) -> tuple[Pairs, Pairs]:
+    """A gradient reduces each feature on its own, so it gains nothing from unrolling."""
+    rolled = functools.partial(sum_over_features, term, unroll=False)
+    return _unrolled(term, *primals), jax.jvp(rolled, primals, tangents)[1]
 
 
 @jax.custom_jvp
@@ -63,17 +72,22 @@ def _magnitude(gap: Array) -> Array:
 _magnitude.defjvps(lambda tangent, _, gap: tangent * jnp.sign(gap))
 
 
-def manhattan(x: Rows, z: Others) -> Pairs:
-    return sum_over_features(lambda a, b: _magnitude(a - b), x, z)
+def manhattan(x: Rows, z: Others, unroll: bool = True) -> Pairs:
+    return sum_over_features(lambda a, b: _magnitude(a - b), x, z, unroll)
 
 
-def squared_euclidean(x: Rows, z: Others, exact: bool = False) -> Pairs:
-    """Squared distances, by a matrix product unless `exact`.
+def exact_squared_euclidean(x: Rows, z: Others, unroll: bool = True) -> Pairs:
+    """For use under a root, which would turn rounding errors into their square roots."""
+    return sum_over_features(lambda a, b: (a - b) ** 2, x, z, unroll)
+
+
+def squared_euclidean(x: Rows, z: Others) -> Pairs:
+    """Squared distances, by a matrix product.
 
     The product cancels far from the origin, so both sides are centred on `x` first.
     """
-    if exact or x.shape[1] <= _FEW_FEATURES:
-        return sum_over_features(lambda a, b: (a - b) ** 2, x, z)
+    if x.shape[1] <= _FEW_FEATURES:
+        return exact_squared_euclidean(x, z)
     centre = jax.lax.stop_gradient(x.mean(axis=0))
     a, b = x - centre, z - centre
     products = matmul(a, b.T)

@@ -12,7 +12,8 @@ from jaxfew.kernels.distances import sum_over_features
 
 def _invalid(x: Float[Array, "n d"]) -> Diagonal:
     """NaN for rows that are not histograms, and otherwise 0."""
-    return jnp.where(jnp.sum(x - jnp.abs(x), axis=1) == 0, 0, jnp.nan).astype(x.dtype)
+    valid = (x.min(axis=1) >= 0) & jnp.isfinite(x.sum(axis=1))
+    return jnp.where(valid, 0, jnp.nan).astype(x.dtype)
 
 
 def _sum_over_bins(term: Callable[[Array, Array], Array], x: Array, z: Array) -> Gram:

@@ -74,12 +74,10 @@ class Matern(Stationary):
             raise ValueError(f"nu must be 0.5, 1.5 or 2.5, not {self.nu}")
 
     def distance(self, x: Array, z: Array) -> Gram:
-        def squares(a: Array, b: Array) -> Gram:
-            # The cusp at nu = 0.5 would turn rounding errors into their square roots.
-            return distances.squared_euclidean(a, b, exact=self.nu == 0.5)
-
+        cusp = self.nu == 0.5
+        squares = distances.exact_squared_euclidean if cusp else distances.squared_euclidean
         r = distances.root(2 * self.nu * _weighted(squares, 2, self.gamma, x, z))
-        if self.nu == 0.5:
+        if cusp:
             return r
         return r - jnp.log1p(r if self.nu == 1.5 else r + r**2 / 3)
 

@@ -7,8 +7,7 @@ from jaxtyping import Array, Bool, Float
 
 from jaxfew import optimize, scaling
 from jaxfew.kernels import distances
-from jaxfew.kernels.base import Gram
-from jaxfew.kernels.base import Exponential
+from jaxfew.kernels.base import Exponential, Gram
 from jaxfew.linalg import matmul
 from jaxfew.scaling import Scaling, Table
 
@@ -16,6 +15,7 @@ Scale = Literal["columns", "shared", "none"]
 
 _JOINT_SHARE = 0.3
 _MOST_WHITENED = 256
+_WORTH_UNROLLING = 2**21  # With fewer terms, compiling is most of what a user waits for.
 
 
 class TableKernel(Exponential):
@@ -37,10 +37,11 @@ class TableKernel(Exponential):
         def stretch(rows: Table) -> Table:
             return self.weights * jnp.where(self.compressed, jnp.arcsinh(rows), rows)
 
-        total = distances.manhattan(stretch(x), stretch(z))
+        unroll = x.size * len(z) > _WORTH_UNROLLING
+        total = distances.manhattan(stretch(x), stretch(z), unroll)
         if self.whitener is not None:
             a, b = matmul(x, self.whitener), matmul(z, self.whitener)
-            total += self.joint * distances.root(distances.squared_euclidean(a, b, exact=True))
+            total += self.joint * distances.root(distances.exact_squared_euclidean(a, b, unroll))
         return total * self.gamma
 
 

@@ -111,7 +111,9 @@ class ProjectedLBFGS:
         steepest = free * reach / jnp.max(jnp.abs(free), initial=jnp.finfo(free.dtype).tiny)
         fresh = optax.scale_by_lbfgs().init(point)._replace(count=jnp.int32(1), params=point)
         ascent, memory = _select(usable, (ascent, memory), (steepest, fresh))
-        longest = _LONGEST_STEP + jnp.max(jnp.where(jnp.isinf(self.box.upper), abs(point), 0), initial=0)
+        longest = _LONGEST_STEP + jnp.max(
+            jnp.where(jnp.isinf(self.box.upper), abs(point), 0), initial=0
+        )
         length = jnp.minimum(1, longest / jnp.max(jnp.abs(ascent), initial=0))
         return _Line(point, value, gradient, memory, -ascent, length)
 

@@ -11,7 +11,9 @@ from jaxfew.readers.table import TEXT, Table, tidy
 _GAPS = {"", "na", "n/a", "n.a.", "#n/a", "nan", "<na>", "null", "none", "-", "--", "?"}
 _WORDS = {"true": 1.0, "false": 0.0, "inf": np.inf, "+inf": np.inf, "-inf": -np.inf}
 _WORDS |= {"infinity": np.inf, "-infinity": -np.inf, "∞": np.inf, "-∞": -np.inf}
-_DASHES = str.maketrans("\N{MINUS SIGN}\N{EN DASH}\N{EM DASH}\N{RIGHT SINGLE QUOTATION MARK}", "---'")
+_DASHES = str.maketrans(
+    "\N{MINUS SIGN}\N{EN DASH}\N{EM DASH}\N{RIGHT SINGLE QUOTATION MARK}", "---'"
+)
 
 
 def _number_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
@@ -21,7 +23,10 @@ def _number_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
 
 _NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
 _OTHER_NEGATIVES = re.compile(r"\((\d[^()]*)\)|(\d[\d., ']*)-")
-_WITH_UNIT = re.compile(r"(?:[<>≤≥~≈$€£¥]=? ?)?[+-]?[$€£¥]?[.,]?\d[\d., ']*(?:[^\d_-]{1,10}\d?)?|[a-z]{1,3}\.? [+-]?\d+[.,]\d+")
+_WITH_UNIT = re.compile(
+    r"(?:[<>≤≥~≈$€£¥]=? ?)?[+-]?[$€£¥]?[.,]?\d[\d., ']*(?:[^\d_-]{1,10}\d?)?"
+    r"|[a-z]{1,3}\.? [+-]?\d+[.,]\d+"
+)
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _TIME = r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)? ?(?:[ap]m)? ?(?:z|utc|gmt|[+-]\d\d:?\d\d)?"
 _DAY = (

@@ -10,6 +10,7 @@ import re
 import zipfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -53,16 +54,24 @@ def _read_text(path: Path, limit: int | None) -> layout.Grid:
     if decoded is None:
         raise ValueError("this is not text in UTF-8, UTF-16 or Windows-1252; save it as UTF-8")
     text = str(decoded)
+    if "\0" in text:
+        raise ValueError("this is not a text table, since it holds NUL characters")
     sample = "".join(itertools.islice(io.StringIO(text[:200_000], newline=None), 40))
     dialect = clevercsv.Detector().detect(sample, delimiters=[",", ";", "\t", "|"])
     if dialect is None:
         raise ValueError("cannot tell what separates the columns; save it as CSV")
     separator = dialect.delimiter or ","
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=True)
+    reader = csv.reader(
+        io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=True
+    )
     try:
         return _grid(((reader.line_num, row) for row in reader), separator)
     except csv.Error as error:
         raise ValueError(f"row {reader.line_num}: {error}; look for an unclosed quote") from error
+
+
+def _holds_numbers(sheet: Any) -> bool:
+    return any(type(cell) in (int, float) for row in sheet.to_python(nrows=60) for cell in row)
 
 
 def _read_sheet(path: Path, sheet: str | None, limit: int | None) -> layout.Grid:
@@ -76,6 +85,8 @@ def _read_sheet(path: Path, sheet: str | None, limit: int | None) -> layout.Grid
         if sheet is None:
             shown = [name for name in sheets if sheets[name] == calamine.SheetVisibleEnum.Visible]
             chosen = [name for name in shown if load(name).height]
+            # A sheet of remarks holds no numbers.
+            chosen = [name for name in chosen if _holds_numbers(load(name))] or chosen
         else:
             chosen = [name for name in sheets if name.casefold() == sheet.casefold()]
         if len(chosen) != 1:
@@ -91,7 +102,11 @@ def _read_sheet(path: Path, sheet: str | None, limit: int | None) -> layout.Grid
             return cell.value
         text = as_text(cell)
         # A stored number is never in doubt, so 1.234 must not look like thousands.
-        return text + "0" if isinstance(cell, float) and re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", text) else text
+        return (
+            text + "0"
+            if isinstance(cell, float) and re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", text)
+            else text
+        )
 
     return _grid(enumerate(([show(cell) for cell in row] for row in rows), start=1), None)
 

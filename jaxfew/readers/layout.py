@@ -11,7 +11,7 @@ from jaxfew.readers import cells
 from jaxfew.readers.table import TEXT, Table, fold
 
 _HEAD = 60  # The layout is judged from this many rows.
-_TOTAL = re.compile(r"((grand |sub-? ?)?totals?|totale|sum|summe|gesamt|suma|somme|σ):?")
+_TOTAL = re.compile(r"((grand |sub-? ?)?totals?|totale|sum|summe|gesamt|suma|somme):?")
 _STATISTIC = re.compile(r"(mean|average|avg|mittelwert|moyenne):?")
 
 
@@ -67,8 +67,9 @@ def _find_header(grid: Grid, expected: list[str]) -> tuple[int | None, int]:
     def after(header: int) -> int:
         """Passes over a row of units, but not over an example with one stray word."""
         below = header + 1
-        units = below + 1 < len(head) and word[below].sum() > 1 and not number[below].any()
-        return below + int(units and not _where(cells.looks_measured, head[below]).any())
+        if below + 1 >= len(head) or number[below, numeric].any() or not word[below].any():
+            return below
+        return below + int(not _where(cells.looks_measured, head[below, word[below]]).all())
 
     if wanted := {fold(name) for name in expected}:
         matches = [len(wanted.intersection(map(fold, row))) for row in grid.cells[:20]]
@@ -102,7 +103,8 @@ def _is_summary(table: Table, row: int, label: str) -> bool:
     if _TOTAL.fullmatch(label):
         return True
     statistic = _STATISTIC.fullmatch(label) is not None
-    exceeds = statistic
+    # Zeros, or a lone 1, can equal their column's sum by chance.
+    exceeds, many = statistic, len(table.columns) > 2
     for name, column in table.columns.items():
         cell = column[row]
         if np.isnan(claimed := _value(cell) if column.dtype == TEXT else cell):
@@ -117,7 +119,7 @@ def _is_summary(table: Table, row: int, label: str) -> bool:
             above.mean() if statistic else above.sum(), claimed, rtol=1e-4, atol=rounding
         ):
             return False
-        exceeds |= abs(claimed) > np.abs(above).max() or len(table.columns) > 2 and claimed % 1 > 0
+        exceeds |= abs(claimed) > np.abs(above).max() or (many and claimed % 1 > 0)
     return bool(exceeds)
 
 

@@ -55,7 +55,9 @@ def role(table: Table, name: str) -> Role:
     dated = [cells.is_date(cell) for cell in distinct[:200] if not cells.is_gap(cell)]
     if _DATE & set(words) or 2 * sum(dated) > len(dated):
         return "date"
-    if _IDENTIFIER & set(words) or (words and set(words) <= _NUMBERING and len(distinct) == len(filled)):
+    if _IDENTIFIER & set(words) or (
+        words and set(words) <= _NUMBERING and len(distinct) == len(filled)
+    ):
         return "identifier"
     if cells.holds_numbers(table, name):
         return "number"  # Reading it will name the cell that is not one.

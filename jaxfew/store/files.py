@@ -13,17 +13,18 @@ from typing import Any
 import numpy as np
 import safetensors
 import safetensors.numpy
-from sklearn.utils.validation import check_is_fitted
 
 import jaxfew
 from jaxfew import estimators
+from jaxfew.estimators.model import Model
+from jaxfew.estimators.one_class import OneClassModel
 from jaxfew.store import codec
 
 FORMAT_VERSION = 1
 
 PathLike = str | os.PathLike[str]
 
-_ESTIMATORS = {kind.__name__: kind for kind in (estimators.OneClassGP,)}
+_MODELS = {kind.estimator_name: kind for kind in (OneClassModel,)}
 
 
 def _checksum(header: str, arrays: dict[str, np.ndarray]) -> str:
@@ -54,13 +55,13 @@ def write_atomically(path: PathLike, content: bytes) -> None:
 
 def save(model: Any, path: PathLike) -> None:
     """Write a fitted estimator. The file holds its training rows, so share it as you would them."""
-    name = type(model).__name__
-    if _ESTIMATORS.get(name) is not type(model):
-        raise TypeError(f"can save only {', '.join(_ESTIMATORS)}, not {name}")
-    check_is_fitted(model)
+    # A subclass from elsewhere would load without its code.
+    if not isinstance(model, Model) or not type(model).__module__.startswith("jaxfew."):
+        raise TypeError(f"can save only {', '.join(_MODELS)}, not {type(model).__name__}")
+    name, _ = model.estimator_name, model._examples  # Raises if it is not fitted.
     arrays: dict[str, np.ndarray] = {}
     parts = {
-        "parameters": model.get_params(deep=False),
+        "parameters": model._parameters(),
         "fitted": {key: value for key, value in vars(model).items() if key.endswith("_")},
     }
     encoded = {
@@ -77,11 +78,16 @@ def looks_like_model(path: PathLike) -> bool:
     """Whether the file starts as a model does, even if the rest is damaged."""
     with Path(path).open("rb") as file:
         start = file.read(200)
-    return start[8:].startswith(b'{"__metadata__":{') and (b'"jaxfew"' in start or b'"sha256"' in start)
+    return start[8:].startswith(b'{"__metadata__":{') and (
+        b'"jaxfew"' in start or b'"sha256"' in start
+    )
 
 
-def load(path: PathLike) -> Any:
+def load(path: PathLike, *, scikit_learn: bool = True) -> Any:
     """Read a file that `save` wrote, in this version or an earlier one.
+
+    With `scikit_learn=False` it skips that import, and the model lacks only `get_params`,
+    `set_params` and the other methods of scikit-learn's base classes.
 
     Raises:
         ValueError: If the file is damaged, is no model, or comes from a newer version.
@@ -100,7 +106,10 @@ def load(path: PathLike) -> Any:
                 {key: codec.decode(value, arrays) for key, value in header[part].items()}
                 for part in ("parameters", "fitted")
             )
-            model = _ESTIMATORS[header["estimator"]](**parameters)
+            plain = _MODELS[header["estimator"]]
+            model = (getattr(estimators, plain.estimator_name) if scikit_learn else plain)(
+                **parameters
+            )
     except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
         raise ValueError(damaged) from error
     if newer:
@@ -116,12 +125,12 @@ def load(path: PathLike) -> Any:
 
 
 @contextlib.contextmanager
-def editing(path: PathLike) -> Iterator[Any]:
+def editing(path: PathLike, *, scikit_learn: bool = True) -> Iterator[Any]:
     """Load a model, and save it if the block succeeds. Other editors wait their turn."""
     import filelock
 
     target = Path(path).resolve(strict=True)
     with filelock.FileLock(target.with_name(f".{target.name}.lock")):
-        model = load(path)
+        model = load(path, scikit_learn=scikit_learn)
         yield model
         save(model, path)

@@ -86,7 +86,11 @@ def test_arrays_and_models_from_python(run, rng):
     pd.DataFrame(x, columns=list("abcde")).to_csv("named.csv", index=False)
     assert "left out row 18, 19, 20" in run("fit", "novelty", "all.npz", "-o", "model").stderr
     store.save(OneClassGP().fit(x[~y]), "python")
-    results = {run("predict", m, d).stdout for m in ("model", "python") for d in ("x.npy", "all.npz", "named.csv")}
+    results = {
+        run("predict", m, d).stdout
+        for m in ("model", "python")
+        for d in ("x.npy", "all.npz", "named.csv")
+    }
     assert len(results) == 1 and "ROC AUC: 1.0000" in run("evaluate", "python", "all.npz").stdout
 
 
@@ -110,7 +114,10 @@ def test_evaluate(run, train, test):
     said = run("evaluate", "model", "test.csv").stdout
     assert f"ROC AUC: {auc:.4f}" in said and "Anomalies caught: 2 of 2" in said
     test.assign(verdict=np.where(test.pop("label"), "scrap", "keep")).to_csv("words.csv")
-    assert run("evaluate", "model", "words.csv", "--label", "Verdict", "--normal", "keep").stdout == said
+    assert (
+        run("evaluate", "model", "words.csv", "--label", "Verdict", "--normal", "keep").stdout
+        == said
+    )
 
 
 def test_options_overrule_the_roles(run, train):
@@ -126,9 +133,13 @@ def test_formulas_stay_text(run, train):
     train = train.rename(columns={"width": "=width"})
     train.to_csv("train.csv", index=False)
     run("fit", "novelty", "train.csv", "-o", "model")
-    train[:3].assign(serial=["=1+1", "@SUM(A1)", "-5"], **{"=width": 99}).to_csv("a.csv", index=False)
+    train[:3].assign(serial=["=1+1", "@SUM(A1)", "-5"], **{"=width": 99}).to_csv(
+        "a.csv", index=False
+    )
     rows = output(run("predict", "model", "a.csv"))
-    assert rows.item.tolist() == ["'=1+1", "'@SUM(A1)", "-5"] and rows.blame[0].startswith("'=width")
+    assert rows.item.tolist() == ["'=1+1", "'@SUM(A1)", "-5"] and rows.blame[0].startswith(
+        "'=width"
+    )
 
 
 @pytest.mark.parametrize(
@@ -162,7 +173,9 @@ def test_errors_take_one_line_and_change_no_file(run, train, command, message):
 def test_demo_in_its_own_process_with_a_private_cache(tmp_path):
     environment = os.environ | {"XDG_CACHE_HOME": str(tmp_path)}
     environment.pop("JAX_COMPILATION_CACHE_DIR", None)
-    said = subprocess.check_output([sys.executable, "-m", "jaxfew", "demo"], cwd=tmp_path, env=environment, text=True)
+    said = subprocess.check_output(
+        [sys.executable, "-m", "jaxfew", "demo"], cwd=tmp_path, env=environment, text=True
+    )
     assert float(said.split("images: ")[1].split()[0]) > 0.9
     assert (tmp_path / "jaxfew-demo.png").read_bytes().startswith(b"\x89PNG")
     if sys.platform == "linux":

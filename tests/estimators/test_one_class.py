@@ -104,7 +104,9 @@ def test_frames_categories_constants_and_explanations(rng):
     train.loc[3, "mass"], train.loc[4, "colour"] = np.nan, None
     model = OneClassGP().fit(train)
     queries = train.iloc[[0] * 5].reset_index(drop=True)
-    for row, (name, value) in enumerate({"width": 9, "mass": 0, "colour": "pink", "volts": 230.01}.items()):
+    for row, (name, value) in enumerate(
+        {"width": 9, "mass": 0, "colour": "pink", "volts": 230.01}.items()
+    ):
         queries.loc[row, name] = value
     shuffled = queries[queries.columns[::-1]].rename(columns=str.upper).assign(other=1)
     assert model.predict(shuffled).tolist() == [-1, -1, -1, -1, 1]
@@ -115,7 +117,10 @@ def test_frames_categories_constants_and_explanations(rng):
 def test_partial_fit_equals_a_fresh_fit(rng):
     train, queries = frame(rng), frame(rng)
     train.loc[20:, "colour"], train.loc[25:, "volts"] = "green", 231.0
-    grown, fresh = OneClassGP().partial_fit(train[:9]).partial_fit(train[9:]), OneClassGP().fit(train)
+    grown, fresh = (
+        OneClassGP().partial_fit(train[:9]).partial_fit(train[9:]),
+        OneClassGP().fit(train),
+    )
     assert grown.offset_ == fresh.offset_
     assert (grown.score_samples(queries) == fresh.score_samples(queries)).all()
 
@@ -185,7 +190,11 @@ def test_works_with_scikit_learns_tools(rng):
 @pytest.mark.parametrize(
     ("options", "x", "message"),
     [
-        ({"kernel": kernels.Intersection()}, pd.DataFrame({"a": [1, 2], "b": [1, -1]}), "'b' has a neg"),
+        (
+            {"kernel": kernels.Intersection()},
+            pd.DataFrame({"a": [1, 2], "b": [1, -1]}),
+            "'b' has a neg",
+        ),
         ({"kernel": 2 * kernels.OnColumns([1], kernels.ExpChi2())}, [[-1, 1], [1, -1]], "'x1' has"),
         ({"kernel": kernels.Precomputed([[1, 3], [3, 1]])}, [[0], [1]], "not positive definite"),
         ({"kernel": kernels.Linear()}, [[0.0], [np.nan]], "'x0' contains NaN"),

@@ -39,7 +39,9 @@ CASES = {
     },
     "periodic": (
         lambda: kernels.Periodic(0.2, 0.7),
-        lambda x, z: np.exp(-0.2 * over_bins(lambda a, b: np.sin(np.pi * (a - b) / 0.7) ** 2)(x, z)),
+        lambda x, z: np.exp(
+            -0.2 * over_bins(lambda a, b: np.sin(np.pi * (a - b) / 0.7) ** 2)(x, z)
+        ),
     ),
     "constant": (lambda: kernels.Constant(2), reference.ConstantKernel(2.0)),
     "linear": (kernels.Linear, pairwise.linear_kernel),

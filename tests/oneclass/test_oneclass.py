@@ -102,7 +102,9 @@ def test_weights_make_a_group_count_once(rng):
 def test_left_out_p_values_hold_their_rate(rng):
     def false_alarms(x, fresh):
         posterior = oneclass.fit(kernels.Gaussian(0.3), x)
-        p_values = oneclass.p_values(oneclass.left_out_scores(posterior), oneclass.score(posterior, fresh))
+        p_values = oneclass.p_values(
+            oneclass.left_out_scores(posterior), oneclass.score(posterior, fresh)
+        )
         return jnp.mean(p_values <= 0.1)
 
     assert 0.08 < jax.vmap(false_alarms)(*rng.normal(size=(2, 400, 39, 3))).mean() < 0.11

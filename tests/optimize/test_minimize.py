@@ -83,7 +83,9 @@ def test_nothing_to_train():
 
 def test_a_prior_gives_the_map_estimate(float64):
     start = Positive(1.0)
-    result = minimize(lambda p: (jnp.log(p) - 2) ** 2 / 2, start, log_prior=optimize.near(start, 0.5))
+    result = minimize(
+        lambda p: (jnp.log(p) - 2) ** 2 / 2, start, log_prior=optimize.near(start, 0.5)
+    )
     assert_close(jnp.log(result.params), 2 / 5, 1e-6)
 
 

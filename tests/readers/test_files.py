@@ -53,6 +53,7 @@ SAME = {
     "details": text([["Exported", "2024-01-01"], ["Rows", 6], HEADER, *ROWS]).encode(),
     "separator_line": ("sep=;\n" + text(delimiter=";")).encode(),
     "units": text([HEADER, ["", "mm", "kN", ""], *ROWS]).encode(),
+    "some_units": text([HEADER, ["", "-", "m2", ""], *ROWS]).encode(),
     "group_names": text([["", "Measured", "Measured", ""], HEADER, *ROWS]).encode(),
     "totals": text([HEADER, *ROWS, ["Total", *TOTALS, ""]]).encode(),
     "bare_totals": text([HEADER, *ROWS, ["", *TOTALS, ""]]).encode(),
@@ -68,7 +69,12 @@ def assert_clean(table):
     for index, name in enumerate(HEADER):
         column = cells.numbers(table, name) if index in (1, 2) else table.text(name)
         assert column.tolist() == [row[index] for row in ROWS]
-    assert [roles.role(table, name) for name in HEADER] == ["identifier", "number", "number", "category"]
+    assert [roles.role(table, name) for name in HEADER] == [
+        "identifier",
+        "number",
+        "number",
+        "category",
+    ]
 
 
 @pytest.fixture
@@ -92,13 +98,14 @@ def test_workbooks(tmp_path):
     for row in [["Report"], [], HEADER, *ROWS, ["Total", *TOTALS]]:
         book.active.append(row)
     book.create_sheet("Empty")
+    book.create_sheet("Read me").append(["Measured in March"])
     book.save(path)
     assert_clean(read_table(path))
     for row in [["a"], [1.234], ["#DIV/0!"]]:
         book["Empty"].append(row)
     book.save(path)
     assert_clean(read_table(path, sheet="sheet"))
-    with pytest.raises(ValueError, match="'Sheet', 'Empty' with --sheet"):
+    with pytest.raises(ValueError, match="'Sheet', 'Empty', 'Read me' with --sheet"):
         read_table(path)
     with pytest.raises(ValueError, match="row 3, column 'a': '#DIV/0!'"):
         cells.numbers(read_table(path, sheet="Empty"), "a")
@@ -149,6 +156,7 @@ def test_no_example_is_lost_and_no_header_is_learned(read, content, names, rows)
     ("content", "message"),
     [
         ("a,b\n", "no rows"),
+        ("a,b\n1,x\0\n" + "2,y\n" * 9, "NUL"),
         ("a,a\n1,2\n", "more than one column is named 'a'"),
         ("a,b\n1,2\n3,4,5\n6,7\n", "row 3 has 3 fields where 2"),
         ("a,b,c\n1,2,3\n4,5,6\n7,8", "row 4 has 2 fields where 3"),

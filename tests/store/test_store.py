@@ -29,7 +29,10 @@ def test_a_new_process_gives_identical_scores(tmp_path, rng):
         "import jaxfew; models = map(jaxfew.store.load, '01');"
         "print([m.score_samples([[0.5] * m.n_features_in_]).tolist() for m in models])"
     )
-    assert json.loads(subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path)) == expected
+    assert (
+        json.loads(subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path))
+        == expected
+    )
 
 
 def test_everything_travels(tmp_path, rng):
@@ -46,7 +49,10 @@ def test_everything_travels(tmp_path, rng):
 
 def test_built_in_kernels_travel_and_code_does_not(path, rng):
     x = rng.random((12, 3))
-    parts = [kernels.OnColumns([0, 2], kernels.Matern(nu=1.5)), kernels.Centred(kernels.Linear(), x)]
+    parts = [
+        kernels.OnColumns([0, 2], kernels.Matern(nu=1.5)),
+        kernels.Centred(kernels.Linear(), x),
+    ]
     model = OneClassGP(kernel=kernels.WeightedSum(parts) + 2 * kernels.Intersection()).fit(x)
     store.save(model, path)
     with pytest.raises(ValueError, match="holds no code"):

@@ -1,0 +1,34 @@
+PYTHON ?= python3
+VENV ?= .venv
+# An extra requirement, such as JAX=jax==0.9.2.
+JAX ?= jax
+BIN = $(VENV)/bin
+
+.PHONY: demo test lint benchmarks
+
+demo: $(VENV)/has-base
+	$(BIN)/jaxfew demo
+
+# Many tests compile the same programs, so they share a cache inside the environment.
+test: $(VENV)/has-test
+	JAX_COMPILATION_CACHE_DIR=$(abspath $(VENV))/compiled \
+	JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS=0 TF_CPP_MIN_LOG_LEVEL=2 \
+	$(BIN)/pytest -q --numprocesses auto --maxprocesses 8 --dist worksteal
+
+lint: $(VENV)/has-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+benchmarks: $(VENV)/has-benchmarks
+	$(BIN)/python -m benchmarks
+
+$(VENV)/has-base: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --upgrade --editable . '$(JAX)'
+	touch $@
+
+$(VENV)/has-%: $(VENV)/has-base
+	$(BIN)/pip install --quiet --editable '.[$*]' '$(JAX)'
+	touch $@

@@ -1,0 +1,22 @@
+"""Each model with scikit-learn's base classes added.
+
+The command line uses the models without them, since importing scikit-learn takes longer
+than scoring a table does.
+"""
+
+from typing import Any
+
+from sklearn.base import BaseEstimator, OutlierMixin
+
+from jaxfew.estimators.one_class import OneClassModel
+
+
+class _AllowsGaps(BaseEstimator):
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+
+class OneClassGP(OneClassModel, OutlierMixin, _AllowsGaps):
+    __doc__ = OneClassModel.__doc__
