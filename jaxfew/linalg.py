@@ -30,12 +30,13 @@ def _band_edges(size: int, most: int) -> list[tuple[int, int]]:
 
 def lower_bands(lower: Square, most: int = 12) -> list[Array]:
     """Bands of rows, each cut off at the diagonal. Products with them skip the zeros."""
-    return [lower[start:stop, :stop] for start, stop in _band_edges(len(lower), most)]
+    return [lower[..., start:stop, :stop] for start, stop in _band_edges(lower.shape[-1], most)]
 
 
 def lower_matmul(lower: Square, b: Float[Array, "n m"]) -> Float[Array, "n m"]:
     """`lower @ b` for a lower triangular matrix, at little more than half the work."""
-    return jnp.concatenate([matmul(band, b[: band.shape[1]]) for band in lower_bands(lower, 4)])
+    parts = [matmul(band, b[: band.shape[-1]]) for band in lower_bands(lower, 4)]
+    return jnp.concatenate(parts, axis=-2)
 
 
 def _matmul_lower(a: Float[Array, "m n"], lower: Square) -> Float[Array, "m n"]:

@@ -122,3 +122,23 @@ def impute(x: Table, empty: Bool[Array, "n d"], precision: Float[Array, "d d"]) 
     system = xp.where(among_empty, precision, xp.eye(len(precision), dtype=x.dtype))
     pull = xp.where(empty, product(known, precision), 0)
     return known - xp.linalg.solve(system, pull[:, :, None])[:, :, 0]
+
+
+def principal_directions(
+    x: Table, rank: int
+) -> tuple[Float[Array, "d r"], Float[Array, " r"], Float[Array, ""]]:
+    """At most `rank` directions of a full table, their variances, and the variance left over.
+
+    There are always min(rank, d) of them. Those that the rows do not span are zero.
+    """
+    xp = x.__array_namespace__()
+    centred = (x - x.mean(axis=0)) / len(x) ** 0.5
+    tall, rank = len(x) >= x.shape[1], min(rank, x.shape[1])
+    values, vectors = xp.linalg.eigh(product(centred.T, centred) if tall else product(centred, centred.T))
+    values, vectors = values[::-1][:rank], vectors[:, ::-1][:, :rank]
+    spanned = values > 1e3 * xp.finfo(x.dtype).eps * values[0]
+    if not tall:
+        vectors = product(centred.T, vectors) / xp.sqrt(xp.where(spanned, values, 1))
+    missing = (0, rank - len(values))
+    values, vectors = xp.pad(values * spanned, missing), xp.pad(vectors * spanned, ((0, 0), missing))
+    return vectors, values, xp.maximum(xp.sum(centred**2) - values.sum(), 0)

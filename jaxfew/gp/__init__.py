@@ -12,20 +12,11 @@ from jaxfew.gp.prediction import (
 )
 from jaxfew.gp.regression import extend, regress, regress_gram
 from jaxfew.gp.sampling import sample, sample_prior
+from jaxfew.gp.classes import classify, infer_gram, log_probability_highest, one_against_all, predict_classes, predict_probability
+from jaxfew.gp.likelihoods import Logistic, Probit
+from jaxfew.gp.mode import laplace, laplace_gram
+from jaxfew.gp.normal import probit_ratio
+from jaxfew.gp.propagation import ep, ep_gram
+from jaxfew.gp.tuning import fit_temperature, left_out_log_probability, tune
 
-__all__ = [
-    "GaussianNoise",
-    "Likelihood",
-    "Posterior",
-    "extend",
-    "leave_one_out",
-    "left_out_log_explained_variance",
-    "log_explained_variance",
-    "predict",
-    "predict_gram",
-    "predict_mean",
-    "regress",
-    "regress_gram",
-    "sample",
-    "sample_prior",
-]
+__all__ = ['GaussianNoise', 'Likelihood', 'Logistic', 'Posterior', 'Probit', 'classify', 'ep', 'ep_gram', 'extend', 'fit_temperature', 'infer_gram', 'laplace', 'laplace_gram', 'leave_one_out', 'left_out_log_explained_variance', 'left_out_log_probability', 'log_explained_variance', 'log_probability_highest', 'one_against_all', 'predict', 'predict_classes', 'predict_gram', 'predict_mean', 'predict_probability', 'probit_ratio', 'regress', 'regress_gram', 'sample', 'sample_prior', 'tune']

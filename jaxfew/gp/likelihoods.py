@@ -1,18 +1,27 @@
 """How an observed label depends on the latent function."""
 
 import abc
+import math
+from collections.abc import Callable
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jaxfew import optimize
+from jaxfew.gp import normal
 
 
 class Likelihood(eqx.Module):
     @abc.abstractmethod
     def log_predictive(self, y: Array | float, mean: Array, variance: Array) -> Array:
         """log p(y) when the latent function is N(mean, variance)."""
+
+    @property
+    @abc.abstractmethod
+    def noise_variance(self) -> Array:
+        """The variance of what is added to the latent value before its sign is taken."""
 
     def observed_variance(self, variance: Array) -> Array:
         """The latent variance, plus the noise if the model adds any."""
@@ -30,3 +39,64 @@ class GaussianNoise(Likelihood):
 
     def observed_variance(self, variance: Array) -> Array:
         return variance + self.noise
+
+    @property
+    def noise_variance(self) -> Array:
+        return self.noise
+
+
+class Binary(Likelihood):
+    """A likelihood for labels -1 and +1."""
+
+    @abc.abstractmethod
+    def log_probability(self, y: Array, latent: Array) -> Array:
+        """log p(y | f). It must be concave in f, with accurate second derivatives."""
+
+
+class Probit(Binary):
+    """p(y | f) = Phi(y f / scale), equation 2.82."""
+
+    scale: Float[Array, ""] = optimize.field(optimize.Positive, default=1.0)
+
+    def log_probability(self, y: Array, latent: Array) -> Array:
+        return normal.log_cdf(y * latent / self.scale.astype(latent.dtype))
+
+    def log_predictive(self, y: Array | float, mean: Array, variance: Array) -> Array:
+        return normal.log_cdf(y * mean / jnp.sqrt(self.scale.astype(mean.dtype) ** 2 + variance))
+
+    @property
+    def noise_variance(self) -> Array:
+        return self.scale**2
+
+
+def _kolmogorov_density(k: float) -> float:
+    return 8 * k * sum((-1) ** (j - 1) * j**2 * math.exp(-2 * (j * k) ** 2) for j in range(1, 40))
+
+
+# A logistic variable is a normal one whose standard deviation is twice a Kolmogorov variable
+# (Andrews and Mallows, 1974). This is the trapezoid rule on that variable's logarithm.
+_NODES = [0.23 * math.exp(0.15 * step) for step in range(22)]
+_WEIGHTS = [k * _kolmogorov_density(k) for k in _NODES]
+
+
+class Logistic(Binary):
+    """p(y | f) = sigmoid(y f)."""
+
+    def log_probability(self, y: Array, latent: Array) -> Array:
+        return jax.nn.log_sigmoid(y * latent)
+
+    def log_predictive(self, y: Array | float, mean: Array, variance: Array) -> Array:
+        # Unlike Gauss-Hermite quadrature, a mixture of probits holds for any variance.
+        nodes, weights = jnp.array(_NODES, mean.dtype), jnp.array(_WEIGHTS, mean.dtype)
+        margins = (y * mean)[..., None] / jnp.sqrt(4 * nodes**2 + variance[..., None])
+        return jax.nn.logsumexp(normal.log_cdf(margins) + jnp.log(weights / weights.sum()), axis=-1)
+
+    @property
+    def noise_variance(self) -> Array:
+        return jnp.asarray(math.pi**2 / 3)
+
+
+def slope_and_curvature(function: Callable[[Array], Array], at: Array) -> tuple[Array, Array]:
+    """The first derivative of an elementwise function, and minus its second."""
+    slope, second = jax.jvp(jax.grad(lambda f: function(f).sum()), (at,), (jnp.ones_like(at),))
+    return slope, -second

@@ -42,7 +42,7 @@ class Posterior(eqx.Module):
 
     _mask: Mask
     _weights: Float[Array, "n *outputs"]
-    _whitener: Float[Array, "n n"]
+    _whitener: Float[Array, "*outputs n n"]
     _left_out_mean: Float[Array, "n *outputs"]
     _left_out_variance: Float[Array, " n"]
     _slots: Int[Array, " n"]

@@ -14,16 +14,16 @@ from jaxfew.linalg import matmul
 
 T = TypeVar("T")
 Means = Float[Array, "m *outputs"]
-Variances = Float[Array, " m"]
+Variances = Float[Array, "m *outputs"]
 
 
 def _over_queries(function: Callable[[Inputs], T], posterior: Posterior, x: Inputs) -> T:
-    return map_chunks(function, x, chunk_size(len(posterior._mask)))
+    return map_chunks(function, x, chunk_size(posterior._whitener[..., 0].size))
 
 
 def _explained(bands: list[Array], cross: Float[Array, "n m"]) -> Variances:
     """|R k|^2 for each column k, given the whitener R as `linalg.lower_bands`."""
-    parts = [jnp.sum(matmul(band, cross[: band.shape[1]]) ** 2, axis=0) for band in bands]
+    parts = [jnp.sum(matmul(band, cross[: band.shape[-1]]) ** 2, axis=-2) for band in bands]
     return sum(parts[1:], parts[0])
 
 
@@ -34,7 +34,7 @@ def _weigh(posterior: Posterior, cross: Float[Array, "n m"]) -> Means:
 def _moments(
     posterior: Posterior, bands: list[Array], cross: Array, diagonal: Array
 ) -> tuple[Means, Variances]:
-    return _weigh(posterior, cross), jnp.maximum(diagonal - _explained(bands, cross), 0)
+    return _weigh(posterior, cross), jnp.maximum(diagonal - _explained(bands, cross), 0).T
 
 
 def _with_prior(posterior: Posterior, x: Inputs, mean: Means) -> Means:
@@ -55,14 +55,15 @@ def predict_gram(
         bands = linalg.lower_bands(posterior._whitener)
         return _moments(posterior, bands, cross, jnp.asarray(prior, cross.dtype))
     whitened = linalg.lower_matmul(posterior._whitener, cross)
-    return _weigh(posterior, cross), prior - matmul(whitened.T, whitened)
+    return _weigh(posterior, cross), prior - matmul(whitened.mT, whitened)
 
 
 @compiled
 def predict(posterior: Posterior, x: Inputs, full_covariance: bool = False) -> tuple[Means, Array]:
     """The mean and variance of the latent function (2.77, and 2.78 without the noise).
 
-    All outputs share one variance. Queries are handled in chunks, so memory is bounded
+    The outputs of a regression share one variance; Laplace and EP give each its own
+    column, or its own covariance along the first axis. Queries are handled in chunks, so memory is bounded
     unless the `full_covariance` is asked for.
     """
     kernel = posterior.kernel
@@ -93,7 +94,7 @@ def log_explained_variance(posterior: Posterior, x: Inputs) -> Variances:
 
     def at(z: Inputs) -> Variances:
         cross, shift = posterior.kernel.shifted(posterior._x, z)
-        return jnp.log(_explained(bands, cross) + jnp.finfo(cross.dtype).tiny) + 2 * shift
+        return (jnp.log(_explained(bands, cross) + jnp.finfo(cross.dtype).tiny) + 2 * shift).T
 
     return _over_queries(at, posterior, x)
 

@@ -1,5 +1,7 @@
 """Sample paths of a Gaussian process (thesis 2.6.2)."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
@@ -26,7 +28,10 @@ def sample(
 ) -> Float[Array, "count m *outputs"]:
     """Joint draws of the latent function at `x`."""
     mean, covariance = predict(posterior, x, full_covariance=True)
-    return _draw(key, mean, covariance, posterior.kernel.diag(x), count)
+    draw = functools.partial(_draw, prior=posterior.kernel.diag(x), count=count)
+    if covariance.ndim == 2:
+        return draw(key, mean, covariance)
+    return jax.vmap(draw, (0, 1, 0), 2)(jax.random.split(key, len(covariance)), mean, covariance)
 
 
 @compiled

@@ -1,5 +1,6 @@
 """Kernels (thesis 2.4): small modules that give whole Gram matrices."""
 
+from jaxfew.kernels.adaptive import AdaptiveGaussian
 from jaxfew.kernels.base import Constant, Kernel, Product, Scaled, Sum, WeightedSum
 from jaxfew.kernels.dot import Linear, Polynomial
 from jaxfew.kernels.histogram import ChiSquared, ExpChi2, Intersection
@@ -8,6 +9,7 @@ from jaxfew.kernels.stationary import ExpL1, Gaussian, Matern, Periodic
 from jaxfew.kernels.transforms import Centred, GeneralisedRBF, Normalised
 
 __all__ = [
+    "AdaptiveGaussian",
     "Centred",
     "ChiSquared",
     "Constant",

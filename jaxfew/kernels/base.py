@@ -4,7 +4,8 @@ import abc
 import functools
 import math
 import operator
-from typing import Any
+from collections.abc import Callable
+from typing import Any, ClassVar
 
 import chex
 import equinox as eqx
@@ -58,6 +59,16 @@ class Kernel(eqx.Module):
         """G and s with `gram = G * exp(s)`, where no column of G underflows to zero."""
         gram = self.gram(x, z)
         return gram, jnp.zeros(gram.shape[1], gram.dtype)
+
+    def prepare(self, x: Inputs) -> Callable[[Any], Gram]:
+        """`lambda kernel: kernel(x)` for kernels that differ from this one in parameters.
+
+        What no parameter affects is computed now, so that an optimiser does not repeat it.
+        """
+        if optimize.ranges.has_parameters(self):
+            return lambda kernel: kernel.gram(x, x)
+        gram = self.gram(x, x)
+        return lambda _: gram
 
     @property
     def parts(self) -> tuple["Kernel", ...]:
@@ -120,6 +131,8 @@ def float_dtype(x: Inputs) -> Any:
 class Exponential(Kernel):
     """A kernel exp(-d(x, z)) with d(x, x) = 0. A subclass needs only `distance`."""
 
+    linear_in_gamma: ClassVar[bool] = False
+
     @abc.abstractmethod
     def distance(self, x: Inputs, z: Inputs) -> Gram:
         """Minus the logarithm of the kernel."""
@@ -129,6 +142,16 @@ class Exponential(Kernel):
 
     def diag(self, x: Inputs) -> Diagonal:
         return jnp.ones(count_rows(x), float_dtype(x))
+
+    def prepare(self, x: Inputs) -> Callable[[Any], Gram]:
+        """Where a single gamma is the only parameter, the distances are computed once."""
+        gamma: Any = getattr(self, "gamma", None)
+        if not (self.linear_in_gamma and gamma.ndim == 0) or any(
+            optimize.ranges.has_parameters(part) for part in self.parts
+        ):
+            return super().prepare(x)
+        distance = eqx.tree_at(lambda k: k.gamma, self, jnp.ones_like(gamma)).distance(x, x)
+        return lambda kernel: jnp.exp(-(distance * kernel.gamma.astype(distance.dtype)))
 
     def shifted(self, x: Inputs, z: Inputs) -> Shifted:
         distance = self.distance(x, z)
@@ -165,6 +188,12 @@ class Combination(Kernel):
 
     def diag(self, x: Inputs) -> Diagonal:
         return self.combine([part.diag(x) for part in self.parts])
+
+    def prepare(self, x: Inputs) -> Callable[[Any], Gram]:
+        prepared = [part.prepare(x) for part in self.parts]
+        return lambda kernel: kernel.combine(
+            [gram_of(part) for gram_of, part in zip(prepared, kernel.parts, strict=True)]
+        )
 
     def shifted(self, x: Inputs, z: Inputs) -> Shifted:
         """Holds for linear combinations."""

@@ -64,6 +64,7 @@ class ExpChi2(Histogram, Exponential):
     """exp(-gamma sum (x - z)^2 / (x + z)), equation 2.42."""
 
     gamma: Float[Array, ""] = optimize.field(optimize.Positive, default=1.0)
+    linear_in_gamma = True
 
     def distance(self, x: Array, z: Array) -> Gram:
         total = _sum_over_bins(lambda a, b: _over_total((a - b) ** 2, a, b), x, z)

@@ -2,6 +2,7 @@
 
 import abc
 from collections.abc import Callable, Iterable
+from typing import Any
 
 import chex
 import equinox as eqx
@@ -33,6 +34,12 @@ class OnFeatures(Kernel):
 
     def shifted(self, x: Inputs, z: Inputs) -> Shifted:
         return self.kernel.shifted(*self._both(x, z))
+
+    def prepare(self, x: Inputs) -> Callable[[Any], Gram]:
+        if optimize.ranges.has_parameters(eqx.tree_at(lambda k: k.kernel, self, None)):
+            return super().prepare(x)
+        gram_of = self.kernel.prepare(self.features(x))
+        return lambda kernel: gram_of(kernel.kernel)
 
     @property
     def constant_diagonal(self) -> bool:

@@ -46,6 +46,7 @@ class Gaussian(Stationary):
     """
 
     gamma: Gamma = optimize.field(optimize.Positive, default=1.0)
+    linear_in_gamma = True
 
     def distance(self, x: Array, z: Array) -> Gram:
         return _weighted(distances.squared_euclidean, 2, self.gamma, x, z)
@@ -55,6 +56,7 @@ class ExpL1(Stationary):
     """exp(-gamma |x - z|_1), the generalised RBF of the intersection kernel."""
 
     gamma: Gamma = optimize.field(optimize.Positive, default=1.0)
+    linear_in_gamma = True
 
     def distance(self, x: Array, z: Array) -> Gram:
         return _weighted(distances.manhattan, 1, self.gamma, x, z)

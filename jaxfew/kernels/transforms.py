@@ -55,6 +55,7 @@ class GeneralisedRBF(Transformed, Exponential):
     """exp(-gamma (k(x, x) - 2 k(x, z) + k(z, z))), which gives any kernel a width."""
 
     gamma: Float[Array, ""] = optimize.field(optimize.Positive, default=1.0)
+    linear_in_gamma = True
 
     def distance(self, x: Inputs, z: Inputs) -> Gram:
         gram = self.kernel.gram(x, z)

@@ -49,7 +49,7 @@ def tune(
     kind: Kind = "variance",
     mask: Mask | None = None,
     anomaly_mask: Mask | None = None,
-    prior_width: Array | float = 1.0,
+    prior_width: Array | float = 2.0,
 ) -> optimize.Result:
     """Minimise `separation_loss`, under a prior that keeps the kernel near its start."""
 

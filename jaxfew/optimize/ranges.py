@@ -153,6 +153,11 @@ def _is_trained(leaf: Any, kind: type[Range]) -> bool:
     return kind is not Frozen and (isinstance(leaf, int | float) or eqx.is_array(leaf))
 
 
+def has_parameters(tree: PyTree) -> bool:
+    """Whether `minimize` would train any of its leaves."""
+    return any(map(_is_trained, jax.tree.leaves(tree), _leaf_ranges(tree, Range)))
+
+
 def near(centre: PyTree, width: Array | float = 1.0) -> Callable[[PyTree], Float[Array, ""]]:
     """A log prior for `minimize`: Gaussian around `centre`, in the optimiser's coordinates.
 

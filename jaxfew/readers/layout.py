@@ -67,8 +67,10 @@ def _find_header(grid: Grid, expected: list[str]) -> tuple[int | None, int]:
     def after(header: int) -> int:
         """Passes over a row of units, but not over an example with one stray word."""
         below = header + 1
-        if below + 1 >= len(head) or number[below, numeric].any() or not word[below].any():
+        if below + 1 >= len(head) or number[below, numeric].any():
             return below
+        if not word[below].any():
+            return below + int(set(head[below]) <= {"", "-"})
         return below + int(not _where(cells.looks_measured, head[below, word[below]]).all())
 
     if wanted := {fold(name) for name in expected}:

@@ -54,6 +54,7 @@ SAME = {
     "separator_line": ("sep=;\n" + text(delimiter=";")).encode(),
     "units": text([HEADER, ["", "mm", "kN", ""], *ROWS]).encode(),
     "some_units": text([HEADER, ["", "-", "m2", ""], *ROWS]).encode(),
+    "no_units": text([HEADER, ["", "-", "-", ""], *ROWS]).encode(),
     "group_names": text([["", "Measured", "Measured", ""], HEADER, *ROWS]).encode(),
     "totals": text([HEADER, *ROWS, ["Total", *TOTALS, ""]]).encode(),
     "bare_totals": text([HEADER, *ROWS, ["", *TOTALS, ""]]).encode(),

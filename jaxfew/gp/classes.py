@@ -1,0 +1,137 @@
+"""Class probabilities, and many classes as one against all (thesis 2.6.9)."""
+
+from typing import Literal
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+
+from jaxfew import optimize
+from jaxfew.batching import chunk_size, compiled, map_chunks
+from jaxfew.gp import normal
+from jaxfew.gp.likelihoods import Binary, GaussianNoise
+from jaxfew.gp.mode import laplace_gram
+from jaxfew.gp.posterior import Mask, Posterior, fit_rows
+from jaxfew.gp.prediction import leave_one_out, predict
+from jaxfew.gp.propagation import ep_gram
+from jaxfew.gp.regression import regress_gram
+from jaxfew.kernels.base import Inputs, Kernel
+from jaxfew.linalg import Square
+
+Inference = Literal["regression", "laplace", "ep"]
+PerClass = Float[Array, "m classes"]
+
+_NODES = 48
+_REACH = 5.5  # Standard deviations.
+
+
+@compiled
+def predict_probability(posterior: Posterior, x: Inputs) -> Float[Array, "m *outputs"]:
+    """p(y = +1) under Laplace or EP, and p(y > 0) under label regression."""
+    mean, variance = predict(posterior, x)
+    likelihood = posterior.likelihood
+    if isinstance(likelihood, GaussianNoise):
+        return jnp.exp(normal.log_cdf(mean.T / jnp.sqrt(likelihood.observed_variance(variance))).T)
+    return jnp.exp(likelihood.log_predictive(1.0, mean, variance))
+
+
+def one_against_all(labels: Int[Array, " n"], classes: int) -> Int[Array, "n outputs"]:
+    """+1 in the column of each row's class, and -1 in the others.
+
+    Two classes need only the column of class 1, since the other would mirror it.
+    """
+    columns = jnp.arange(1 if classes == 2 else 0, classes)
+    return jnp.where(labels[:, None] == columns, 1, -1)
+
+
+def infer_gram(
+    gram: Square,
+    y: Array,
+    inference: Inference = "regression",
+    *,
+    noise: Array | float = 0.01,
+    likelihood: Binary | None = None,
+    mask: Mask | None = None,
+) -> Posterior:
+    """`regress_gram` with its `noise`, or `laplace_gram` or `ep_gram` with their `likelihood`."""
+    if inference == "regression":
+        return regress_gram(gram, y, noise, mask=mask)
+    if inference not in ("laplace", "ep"):
+        raise ValueError(f"inference must be 'regression', 'laplace' or 'ep', not {inference!r}")
+    return (laplace_gram if inference == "laplace" else ep_gram)(gram, y, likelihood, mask=mask)
+
+
+@compiled
+def classify(
+    kernel: Kernel,
+    x: Inputs,
+    labels: Int[Array, " n"],
+    classes: int,
+    inference: Inference = "regression",
+    *,
+    noise: Array | float = 0.01,
+    likelihood: Binary | None = None,
+    mask: Mask | None = None,
+) -> Posterior:
+    """Fit each of the classes 0, 1, ... against all others, with the joint evidence (2.119).
+
+    Regression shares one factor among the classes. Laplace and EP need one for each.
+
+    Example:
+        >>> from jaxfew import gp, kernels
+        >>> x = jnp.array([0.0, 1.0, 2.0])
+        >>> posterior = gp.classify(kernels.Gaussian(), x, jnp.arange(3), classes=3)
+        >>> gp.predict_classes(posterior, x + 0.2).argmax(axis=1).tolist()
+        [0, 1, 2]
+    """
+    y = one_against_all(labels, classes)
+
+    def fit(gram: Square) -> Posterior:
+        return infer_gram(gram, y, inference, noise=noise, likelihood=likelihood, mask=mask)
+
+    return fit_rows(fit, kernel, x, mask)
+
+
+def _log_highest(mean: Float[Array, " classes"], deviation: Float[Array, " classes"]) -> Array:
+    # Below `start`, some class is certain to be higher. Every class that matters rises
+    # from there over its own scale, so a grid that widens from there resolves them all.
+    mean = mean - mean.max()
+    start, stop = jnp.max(mean - _REACH * deviation), jnp.max(mean + _REACH * deviation)
+    knee = 6 * deviation.min()
+    position = jnp.linspace(0, 1, _NODES, dtype=mean.dtype) * jnp.log1p((stop - start) / knee)
+    z = ((start + knee * jnp.expm1(position))[:, None] - mean) / deviation
+    below = normal.log_cdf(z)
+    others_below = below.sum(axis=1, keepdims=True) - below
+    integrand = normal.log_pdf(z) - jnp.log(deviation) + others_below + position[:, None]
+    return jax.nn.log_softmax(jax.nn.logsumexp(integrand, axis=0))
+
+
+@compiled
+def log_probability_highest(mean: PerClass, variance: Float[Array, "m *classes"]) -> PerClass:
+    """The log probability that each of several independent Gaussians is the highest (2.109).
+
+    It is a one-dimensional integral, so it is done by quadrature and can be differentiated.
+    """
+    variance = jnp.broadcast_to(variance.reshape(len(mean), -1), mean.shape)
+    deviation = jnp.sqrt(variance + jnp.finfo(mean.dtype).eps ** 2)
+    if mean.shape[1] == 2:
+        margin = (mean[:, 1] - mean[:, 0]) / jnp.hypot(*deviation.T)
+        return normal.log_cdf(jnp.stack([-margin, margin], axis=1))
+    each_row = jax.vmap(lambda row: _log_highest(*row))
+    return map_chunks(each_row, (mean, deviation), chunk_size(8 * _NODES * mean.shape[1]))
+
+
+def class_moments(posterior: Posterior, mean: Array, variance: Array) -> tuple[PerClass, PerClass]:
+    """From the latent moments, a column per class, with the likelihood's noise added."""
+    mean, variance = mean.reshape(len(mean), -1), variance.reshape(len(mean), -1)
+    if mean.shape[1] == 1:
+        mean = jnp.hstack([-mean, mean])
+    noise = posterior.likelihood.noise_variance.astype(mean.dtype)
+    return mean, jnp.broadcast_to(variance + noise, mean.shape)
+
+
+@compiled
+def predict_classes(posterior: Posterior, x: Inputs, temperature: Array | float = 1.0) -> PerClass:
+    """The probability that each class scores highest, with deviations times `temperature`."""
+    mean, variance = class_moments(posterior, *predict(posterior, x))
+    return jnp.exp(log_probability_highest(mean, variance * temperature**2))

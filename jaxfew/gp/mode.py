@@ -1,0 +1,140 @@
+"""The Laplace approximation (thesis 2.6.7): a Gaussian at the posterior's mode."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax.scipy.linalg import cho_solve
+from jaxtyping import Array
+
+from jaxfew import linalg
+from jaxfew.batching import compiled
+from jaxfew.gp import sites
+from jaxfew.gp.likelihoods import Binary, Probit, slope_and_curvature
+from jaxfew.gp.posterior import Mask, Posterior, fit_rows
+from jaxfew.gp.sites import Labels, Vector
+from jaxfew.kernels.base import Inputs, Kernel
+from jaxfew.linalg import Square, matmul
+
+_MOST_STEPS = 60
+# Newton's step is too short while margins grow, and too long when labels conflict.
+_LENGTHS = (4, 2.8, 2, 1.4, 1, 0.7, 0.5, 0.25, 0.1, 0.03, 0.01, 1e-3)
+
+
+class _Problem(NamedTuple):
+    """The unknowns are the weights a. The latent values are f = K a."""
+
+    gram: Square
+    y: Vector
+    likelihood: Binary
+    mask: Mask
+
+    def log_likelihoods(self, latent: Vector) -> Vector:
+        return jnp.where(self.mask, self.likelihood.log_probability(self.y, latent), 0)
+
+    def objective(self, weights: Vector, latent: Vector) -> Array:
+        return jnp.sum(self.log_likelihoods(latent) - 0.5 * weights * latent)
+
+    def derivatives(self, weights: Vector) -> tuple[Vector, Vector]:
+        return slope_and_curvature(self.log_likelihoods, matmul(self.gram, weights))
+
+
+class _Newton(NamedTuple):
+    weights: Vector
+    root: Vector
+    factor: Square
+    gain: Array
+    converged: Array
+    steps: Array
+
+    def shrink(self, vector: Vector) -> Vector:
+        """(K + W^-1)^-1 vector, where W holds the curvatures."""
+        return self.root * cho_solve((self.factor, True), self.root * vector)
+
+
+def _find_mode(problem: _Problem) -> _Newton:
+    gram, epsilon = problem.gram, jnp.finfo(problem.gram.dtype).eps
+
+    def step(state: _Newton) -> _Newton:
+        slope, curvature = problem.derivatives(state.weights)
+        root = sites.site_root(curvature)
+        factor, _ = linalg.cholesky(linalg.add_diagonal(root[:, None] * gram * root, 1.0))
+        state = state._replace(root=root, factor=factor)
+        # Solving for the change, not the new weights, lets each step mend earlier rounding.
+        residual = slope - state.weights
+        change = residual - state.shrink(matmul(gram, residual))
+        latent, moved = matmul(gram, state.weights), matmul(gram, change)
+        lengths = jnp.array(_LENGTHS, gram.dtype)
+        values = jax.vmap(lambda t: problem.objective(state.weights + t * change, latent + t * moved))(lengths)
+        gain, size = jnp.abs(jnp.sum(residual * moved)), 1 + jnp.abs(values.max())
+        length = jnp.where(gain < 1e-3 + 100 * epsilon * size, 1, lengths[jnp.nanargmax(values)])
+        stalled = (gain > state.gain / 2) & (gain < jnp.sqrt(epsilon) * size)
+        converged = (gain <= epsilon * size) | stalled
+        return _Newton(state.weights + length * change, root, factor, gain, converged, state.steps + 1)
+
+    def unfinished(state: _Newton) -> Array:
+        return ~state.converged & (state.steps < _MOST_STEPS) & ~jnp.isnan(state.gain)
+
+    zeros, infinite = jnp.zeros_like(problem.y), jnp.array(jnp.inf, gram.dtype)
+    start = _Newton(zeros, zeros, jnp.zeros_like(gram), infinite, jnp.array(False), jnp.array(0))
+    return jax.lax.while_loop(unfinished, step, start)
+
+
+def _laplace(gram: Square, y: Vector, likelihood: Binary, mask: Mask) -> sites.Approximation:
+    problem = _Problem(gram, y, likelihood, mask)
+    fixed = jax.lax.stop_gradient(problem)
+    mode = _find_mode(fixed)
+
+    def solve_tangent(jacobian: Callable[[Vector], Vector], vector: Vector) -> Vector:
+        """The Jacobian is I + W K, whose factor Newton's last step left behind."""
+        return jax.lax.custom_linear_solve(
+            jacobian,
+            vector,
+            solve=lambda _, b: b - mode.shrink(matmul(fixed.gram, b)),
+            transpose_solve=lambda _, b: b - matmul(fixed.gram, mode.shrink(b)),
+        )
+
+    weights = jax.lax.custom_root(
+        lambda a: a - problem.derivatives(a)[0], mode.weights, lambda _, a: a, solve_tangent
+    )
+    at_mode = sites.condition(gram, problem.derivatives(weights)[1], jnp.zeros_like(y), mask)
+    log_evidence = problem.objective(weights, matmul(gram, weights)) + at_mode.solved.log_density
+    return sites.Approximation(log_evidence, mode.converged, weights, at_mode)
+
+
+@compiled
+def laplace_gram(
+    gram: Square, y: Labels, likelihood: Binary | None = None, *, mask: Mask | None = None
+) -> Posterior:
+    """`laplace` on a Gram matrix. Predict from it with `predict_gram`."""
+    return sites.approximate(_laplace, gram, y, likelihood or Probit(), mask)
+
+
+@compiled
+def laplace(
+    kernel: Kernel,
+    x: Inputs,
+    y: Labels,
+    likelihood: Binary | None = None,
+    *,
+    mask: Mask | None = None,
+) -> Posterior:
+    """Classify with the Laplace approximation. All results are differentiated implicitly.
+
+    Args:
+        kernel: The prior covariance.
+        x: One row per example.
+        y: Labels -1 and +1 (or 0 and 1). Each of several columns is its own problem,
+            and their evidences add up.
+        likelihood: `Probit()`, which is the default, or `Logistic()`.
+        mask: False for padding, which changes no result whatever it holds.
+
+    Example:
+        >>> from jaxfew import gp, kernels
+        >>> x, y = jnp.array([-2.0, -1.0, 1.0, 2.0]), jnp.array([-1, -1, 1, 1])
+        >>> posterior = gp.laplace(4 * kernels.Gaussian(0.2), x, y)
+        >>> round(float(gp.predict_probability(posterior, jnp.zeros(1))[0]), 3)
+        0.5
+    """
+    return fit_rows(lambda gram: laplace_gram(gram, y, likelihood, mask=mask), kernel, x, mask)

@@ -1,0 +1,113 @@
+"""Fit kernels, noise and temperature by gradient (thesis 2.6.10)."""
+
+from collections.abc import Callable
+from typing import Any, Literal
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+
+from jaxfew import optimize
+from jaxfew.batching import compiled, fill_masked
+from jaxfew.gp import classes
+from jaxfew.gp.likelihoods import Binary, GaussianNoise
+from jaxfew.gp.posterior import Mask, Posterior, zero_masked
+from jaxfew.gp.prediction import leave_one_out
+from jaxfew.kernels.base import Inputs, Kernel
+
+Criterion = Literal["evidence", "leave_one_out"] | Callable[[Posterior], Float[Array, ""]]
+
+
+@compiled
+def left_out_log_probability(posterior: Posterior, y: Array) -> Float[Array, ""]:
+    """The sum of log p(y_i | all other rows), equation 3.36."""
+    mean, variance = leave_one_out(posterior)
+    y = zero_masked(y, posterior.mask)
+    if not isinstance(posterior.likelihood, GaussianNoise):
+        y, likelihood = jnp.where(y > 0, 1, -1), posterior.likelihood
+    elif (observed := posterior._observed) is not None:
+        likelihood = GaussianNoise(observed.noise[posterior._slots])
+    return zero_masked(likelihood.log_predictive(y.T, mean.T, variance.T).T, posterior.mask).sum()
+
+
+def tune(
+    kernel: Kernel,
+    x: Inputs,
+    y: Array,
+    inference: classes.Inference = "regression",
+    *,
+    noise: Any = 0.01,
+    likelihood: Binary | None = None,
+    criterion: Criterion = "evidence",
+    mask: Mask | None = None,
+    **options: Any,
+) -> optimize.Result:
+    """Fit a kernel's weights and parameters, and the noise. `params` is `(kernel, noise)`.
+
+    Whatever does not depend on a parameter is computed once. See `Kernel.prepare`.
+
+    Args:
+        kernel: Where to start.
+        x: One row per example.
+        y: As for `regress`, `laplace` or `ep`. See `one_against_all` for many classes.
+        inference: Which of those three.
+        noise: Where to start, or `optimize.Frozen(noise)`. Only regression has any.
+        likelihood: For Laplace and EP. It stays fixed.
+        criterion: "evidence", "leave_one_out" (the left-out log probability), or a
+            function that gives a loss for a posterior on the Gram matrix.
+        mask: False for padding.
+        **options: For `optimize.minimize`, such as `log_prior` or `optimizer`.
+
+    Example:
+        >>> from jaxfew import kernels
+        >>> x = jax.random.normal(jax.random.key(0), (40, 2))
+        >>> parts = [kernels.OnColumns(column, kernels.Linear()) for column in (0, 1)]
+        >>> kernel, noise = tune(kernels.WeightedSum(parts), x, 3 * x[:, 0]).params
+        >>> bool(kernel.weights[1] < 1e-3 * kernel.weights[0])
+        True
+    """
+    losses = {
+        "evidence": lambda posterior: -posterior.log_evidence,
+        "leave_one_out": lambda posterior: -left_out_log_probability(posterior, y),
+    }
+    if not callable(criterion) and criterion not in losses:
+        raise ValueError(f"criterion must be a function or one of {list(losses)}, not {criterion!r}")
+    judge = criterion if callable(criterion) else losses[criterion]
+    gram_of = kernel.prepare(fill_masked(x, mask))
+
+    def loss(params: tuple[Kernel, Array]) -> Array:
+        gram, noise = gram_of(params[0]), params[1]
+        posterior = classes.infer_gram(gram, y, inference, noise=noise, likelihood=likelihood, mask=mask)
+        return jnp.where(posterior.ok, judge(posterior), jnp.nan)
+
+    marked = optimize.Positive if inference == "regression" else optimize.Frozen
+    return optimize.minimize(loss, (kernel, marked(noise)), **options)
+
+
+def with_classmates(labels: Int[Array, " n"], mask: Mask, classes: int) -> Mask:
+    """The real rows whose class is still known when they are left out."""
+    counts = jnp.zeros(classes, int).at[jnp.where(mask, labels, 0)].add(mask)
+    return mask & (counts[jnp.where(mask, labels, 0)] > 1)
+
+
+@compiled
+def fit_temperature(
+    posterior: Posterior,
+    labels: Int[Array, " n"],
+    start: Array | float = 1.0,
+    prior_width: Array | float = 1.0,
+) -> optimize.Result:
+    """The temperature for `predict_classes` that gives left-out rows the least log loss.
+
+    It has a log-normal prior around `start`, where it stays with one example per class.
+    """
+    mean, variance = classes.class_moments(posterior, *leave_one_out(posterior))
+    counted = with_classmates(labels, posterior.mask, mean.shape[1])
+
+    def loss(temperature: Array) -> Array:
+        logs = classes.log_probability_highest(mean, variance * temperature**2)
+        own = jnp.take_along_axis(logs, jnp.where(counted, labels, 0)[:, None], axis=1)
+        return -zero_masked(own, counted).sum()
+
+    first = optimize.Positive(jnp.asarray(start, mean.dtype))
+    return optimize.minimize(loss, first, log_prior=optimize.near(first, prior_width), tolerance=1e-4)
