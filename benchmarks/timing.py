@@ -12,6 +12,7 @@ from benchmarks.report import print_row
 
 HEADER = ("Work", "Precision", "jaxfew", "Compile", "Fastest peer", "Its time", "Ratio", "Target")
 _SECONDS_PER_CASE = 2.0
+_LONG = 8.0  # A peer that takes longer than this is run once per thread setting.
 
 
 def timed(function):
@@ -20,11 +21,13 @@ def timed(function):
     return time.perf_counter() - start, result
 
 
-def best_time(function):
+def best_time(function, compiles=True):
     """The result, the first call's time, and the best of at least two more calls."""
     time.sleep(0.3)  # BLAS threads spin for a while after their last job.
     first, result = timed(function)
     times = []
+    if first > _LONG and not compiles:
+        return result, first, first
     while len(times) < 2 or (sum(times) < _SECONDS_PER_CASE and len(times) < 1000):
         times.append(timed(function)[0])
     return result, first, min(times)
@@ -46,7 +49,7 @@ def peer_time(function):
     runs = []
     for count in sorted({1, joblib.cpu_count()}):
         with threads(count):
-            runs.append(best_time(function))
+            runs.append(best_time(function, compiles=False))
     return runs[0][0], min(run[2] for run in runs)
 
 

@@ -152,8 +152,8 @@ def _solve_one(matrix: Square, b: Array, real: Array, cancelled: Array, smallest
 
 
 @jax.custom_batching.custom_vmap
-def _solve_batchable(*system: Array) -> Solved:
-    return _solve_one(*system, smallest=512)  # type: ignore[call-arg, misc]
+def _solve_batchable(matrix: Square, b: Array, real: Array, cancelled: Array) -> Solved:
+    return _solve_one(matrix, b, real, cancelled, smallest=512)
 
 
 @_solve_batchable.def_vmap

@@ -4,6 +4,8 @@ Ties are treated as in scikit-learn. Binary labels are positive where they excee
 so 0/1, -1/+1 and booleans all work. An undefined measure, or a NaN score, gives NaN.
 """
 
+from typing import Any
+
 import chex
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, Real
@@ -33,7 +35,7 @@ def _mean_over(values: Array, positive: Array, scores: Array, kept: Array) -> Fl
 
 @compiled
 def roc_auc(
-    labels: Real[Array, " n"], scores: Real[Array, " n"], mask: Mask = None
+    labels: Real[Any, " n"], scores: Real[Any, " n"], mask: Mask = None
 ) -> Float[Array, ""]:
     """The area under the ROC curve: how often a positive outscores a negative.
 
@@ -49,7 +51,7 @@ def roc_auc(
 
 @compiled
 def average_precision(
-    labels: Real[Array, " n"], scores: Real[Array, " n"], mask: Mask = None
+    labels: Real[Any, " n"], scores: Real[Any, " n"], mask: Mask = None
 ) -> Float[Array, ""]:
     """The mean, over positives, of the precision with the threshold at their score."""
     kept = _kept(labels, scores, mask)
@@ -61,7 +63,7 @@ def average_precision(
 
 @compiled
 def confusion_matrix(
-    labels: Int[Array, " n"], predicted: Int[Array, " n"], classes: int, mask: Mask = None
+    labels: Int[Any, " n"], predicted: Int[Any, " n"], classes: int, mask: Mask = None
 ) -> Int[Array, "classes classes"]:
     """Counts with a row per true class and a column per predicted class, from 0."""
     kept = _kept(labels, predicted, mask) & (labels >= 0) & (predicted >= 0)
@@ -71,7 +73,7 @@ def confusion_matrix(
 
 @compiled
 def overall_recognition_rate(
-    labels: Int[Array, " n"], predicted: Int[Array, " n"], mask: Mask = None
+    labels: Int[Any, " n"], predicted: Int[Any, " n"], mask: Mask = None
 ) -> Float[Array, ""]:
     """The fraction of examples that are classified correctly."""
     kept = _kept(labels, predicted, mask)
@@ -80,8 +82,18 @@ def overall_recognition_rate(
 
 @compiled
 def average_recognition_rate(
-    labels: Int[Array, " n"], predicted: Int[Array, " n"], classes: int, mask: Mask = None
+    labels: Int[Any, " n"], predicted: Int[Any, " n"], classes: int, mask: Mask = None
 ) -> Float[Array, ""]:
     """The mean of the recognition rates of the classes that occur in `labels`."""
     hits = jnp.diagonal(confusion_matrix(labels, predicted, classes, mask))
     return jnp.nanmean(hits / jnp.diagonal(confusion_matrix(labels, labels, classes, mask)))
+
+
+@compiled
+def log_loss(
+    labels: Int[Any, " n"], log_probabilities: Float[Any, "n classes"], mask: Mask = None
+) -> Float[Array, ""]:
+    """The mean of minus the log probability of each example's own class."""
+    kept = _kept(labels, log_probabilities[:, 0], mask)
+    own = jnp.take_along_axis(log_probabilities, jnp.where(kept, labels, 0)[:, None], axis=1)
+    return -jnp.sum(jnp.where(kept, own[:, 0], 0)) / jnp.maximum(kept.sum(), 1)

@@ -11,8 +11,8 @@ from jaxtyping import Array, Bool, Float
 
 from jaxfew.linalg import matmul
 
-Table = Float[Array, "n d"]
-PerColumn = Float[Array, " d"]
+Table = Float[Any, "n d"]
+PerColumn = Float[Any, " d"]
 
 _LIMIT = 1e12  # Squares of scaled values stay finite in float32.
 
@@ -67,8 +67,8 @@ class Scaling(eqx.Module):
 
     centre: PerColumn
     spread: PerColumn
-    jump: Float[Array, ""]
-    precision: Float[Array, "d d"] | None = None
+    jump: Float[Any, ""]
+    precision: Float[Any, "d d"] | None = None
     """The scaled columns' inverse covariance, if `impute` is to use their correlations."""
 
     def __call__(self, x: Table) -> Table:
@@ -101,7 +101,7 @@ def standardise(x: Table, shared: bool = False) -> Scaling:
     return Scaling(centre, spread, xp.arcsinh(xp.sum(~xp.isnan(x).all(axis=1)).astype(x.dtype)))
 
 
-def covariance(x: Table) -> Float[Array, "d d"]:
+def covariance(x: Table) -> Float[Any, "d d"]:
     """The covariance of a full table, with a ridge that grows as rows get scarce.
 
     A constant column is given variance 1.
@@ -114,7 +114,7 @@ def covariance(x: Table) -> Float[Array, "d d"]:
     return sample + xp.diag(xp.where(variance > 0, ridge * variance, 1))
 
 
-def impute(x: Table, empty: Bool[Array, "n d"], precision: Float[Array, "d d"]) -> Table:
+def impute(x: Table, empty: Bool[Any, "n d"], precision: Float[Any, "d d"]) -> Table:
     """Fill each empty cell of a centred table with the value that its row makes likeliest."""
     xp = x.__array_namespace__()
     known = xp.where(empty, 0, x)
@@ -126,7 +126,7 @@ def impute(x: Table, empty: Bool[Array, "n d"], precision: Float[Array, "d d"]) 
 
 def principal_directions(
     x: Table, rank: int
-) -> tuple[Float[Array, "d r"], Float[Array, " r"], Float[Array, ""]]:
+) -> tuple[Float[Any, "d r"], Float[Any, " r"], Float[Any, ""]]:
     """At most `rank` directions of a full table, their variances, and the variance left over.
 
     There are always min(rank, d) of them. Those that the rows do not span are zero.
@@ -134,11 +134,44 @@ def principal_directions(
     xp = x.__array_namespace__()
     centred = (x - x.mean(axis=0)) / len(x) ** 0.5
     tall, rank = len(x) >= x.shape[1], min(rank, x.shape[1])
-    values, vectors = xp.linalg.eigh(product(centred.T, centred) if tall else product(centred, centred.T))
+    values, vectors = xp.linalg.eigh(
+        product(centred.T, centred) if tall else product(centred, centred.T)
+    )
     values, vectors = values[::-1][:rank], vectors[:, ::-1][:, :rank]
     spanned = values > 1e3 * xp.finfo(x.dtype).eps * values[0]
     if not tall:
         vectors = product(centred.T, vectors) / xp.sqrt(xp.where(spanned, values, 1))
     missing = (0, rank - len(values))
-    values, vectors = xp.pad(values * spanned, missing), xp.pad(vectors * spanned, ((0, 0), missing))
+    values, vectors = (
+        xp.pad(values * spanned, missing),
+        xp.pad(vectors * spanned, ((0, 0), missing)),
+    )
     return vectors, values, xp.maximum(xp.sum(centred**2) - values.sum(), 0)
+
+
+def z_scores(x: Table, shared: bool | None = None) -> Scaling:
+    """Centre on the mean, and scale by the standard deviation. Constant columns map to 0.
+
+    Args:
+        x: The training rows.
+        shared: Whether all columns get one scale. By default they do if they look like
+            one kind of measurement, since scaling pixels or embeddings one by one
+            magnifies their noise.
+    """
+    xp = x.__array_namespace__()
+    centre = mean(x)
+    gaps = deviations(x, median(x))
+    spread = xp.sqrt(mean((gaps - mean(gaps)) ** 2))
+    live = xp.where(spread > 0, spread, xp.nan)[:, None]
+    common = xp.where((spread > 0).any(), xp.sqrt(mean(live**2)), 1)
+    if shared is not None:
+        return Scaling(centre, xp.full_like(spread, common[0]) if shared else spread, 0 * common[0])
+    typical = xp.where((spread > 0).any(), median(live)[0], 1)
+    slack = 3 + 10 / len(x)  # Few rows give rough spreads.
+    alike = (spread < slack * typical) & (spread > typical / slack)
+    # Pixels and counts rest on one floor, and a faint one there is rare, not in other units.
+    floors = xp.min(xp.where(xp.isnan(x), xp.inf, x), axis=0)
+    resting = (floors == median(floors[:, None])) & (spread < slack * typical) & (len(spread) >= 32)
+    together = (len(spread) >= 8) & (xp.mean(alike | resting | (spread == 0)) >= 0.9)
+    belongs = resting | (spread == 0) | ((spread < 10 * typical) & (spread > typical / 10))
+    return Scaling(centre, xp.where(together & belongs, typical, spread), 0 * typical)

@@ -27,10 +27,8 @@ Identifier = Annotated[str | None, typer.Option("--id", help="The column that na
 Ignore = Annotated[list[str] | None, typer.Option(help="A column not to learn from. Repeatable.")]
 Category = Annotated[list[str] | None, typer.Option(help="A column of categories. Repeatable.")]
 Number = Annotated[list[str] | None, typer.Option(help="A column of measurements. Repeatable.")]
-Scale = Annotated[
-    Literal["columns", "shared", "none"],
-    typer.Option(help="Scale each column on its own, or all alike (for spectra)."),
-]
+_SCALE = "Scale each column on its own, or all alike (for spectra and pixels)."
+Scale = Annotated[Literal["columns", "shared", "none"], typer.Option(help=_SCALE)]
 Label = Annotated[str | None, typer.Option(help="The column that holds the true labels.")]
 Normal = Annotated[str | None, typer.Option(help="The label of normal rows; others are novel.")]
 _RATE = "The fraction of normal rows that may be flagged."
@@ -69,6 +67,46 @@ def novelty(
         chosen = tables.Chosen(identifier, group, label, ignore, category, number)
         model = OneClassModel(false_alarm_rate, scale=scale, centre_groups=centre_groups)
         novelty.fit(model, tables.Source(data, sheet, decimal), chosen, normal)
+        jobs.finish(model, output)
+
+
+@fit.command()
+def classifier(
+    data: Data,
+    output: NewModel,
+    label: Label = None,
+    inference: Literal["regression", "laplace", "ep"] = "regression",
+    balanced: Annotated[
+        bool, typer.Option("--balanced", help="Treat all classes as equally common.")
+    ] = False,
+    false_alarm_rate: Annotated[
+        float | None,
+        typer.Option(help="Answer 'unknown' for strange rows, and for this fraction of others."),
+    ] = None,
+    identifier: Identifier = None,
+    ignore: Ignore = None,
+    category: Category = None,
+    number: Number = None,
+    scale: Annotated[
+        Literal["auto", "columns", "shared", "none"], typer.Option(help=_SCALE)
+    ] = "auto",
+    sheet: Sheet = None,
+    decimal: Decimal = None,
+) -> None:
+    """Learn classes from a few labelled rows of each."""
+    with command():
+        from jaxfew.cli import classifier, jobs, tables
+        from jaxfew.estimators.classifier import ClassifierModel
+
+        jobs.check_model_output(output, data)
+        chosen = tables.Chosen(identifier, None, label, ignore, category, number)
+        model = ClassifierModel(
+            inference,
+            class_weight="balanced" if balanced else None,
+            false_alarm_rate=false_alarm_rate,
+            scale=scale,
+        )
+        classifier.fit(model, tables.Source(data, sheet, decimal), chosen)
         jobs.finish(model, output)
 
 

@@ -89,21 +89,15 @@ def predict(model: OneClassModel, table: Table) -> dict[str, Any]:
     )
     scores, names = model.score_samples(learned, groups), list(learned.columns)
     novel = scores < model.offset_
-    blame, empty, gaps = (
-        np.full(len(table), "", object),
-        np.full(len(table), "", object),
-        tables.gaps(learned),
-    )
+    blame = np.full(len(table), "", object)
     blame[novel] = [_blame(shares, names) for shares in model.explain(learned, groups, rows=novel)]
-    for row in np.flatnonzero(gaps.any(axis=1)):
-        empty[row] = "; ".join(names[index] for index in np.flatnonzero(gaps[row]))
     say(f"{novel.sum():,} of {len(table):,} rows are novel. {_promise(model)}")
     return {
         "label": np.where(novel, "novel", "normal").tolist(),
         "novelty": figures(-scores),
         "p_value": figures(model.p_values_of(scores)),
         "blame": blame,
-        "empty": empty,
+        "empty": tables.empty_columns(learned),
     }
 
 

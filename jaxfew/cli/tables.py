@@ -127,6 +127,14 @@ def gaps(learned: Table) -> np.ndarray:
     )
 
 
+def empty_columns(learned: Table) -> np.ndarray:
+    """For each row, the names of the columns that had to be filled in."""
+    names, empty = np.array(list(learned.columns)), gaps(learned)
+    listed = np.full(len(learned), "", object)
+    listed[empty.any(axis=1)] = ["; ".join(names[row]) for row in empty[empty.any(axis=1)]]
+    return listed
+
+
 def examples(table: Table, assigned: dict[str, str]) -> tuple[Table, Table]:
     """The rows that can be learned from, and their `features`. Says what is empty."""
     learned = features(table, assigned)

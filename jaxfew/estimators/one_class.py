@@ -1,6 +1,7 @@
 """Novelty detection from normal rows alone, at a chosen false-alarm rate."""
 
 import dataclasses
+import functools
 import warnings
 from typing import Any, NamedTuple, Self
 
@@ -10,10 +11,12 @@ from jaxfew import gp, kernels, oneclass
 from jaxfew.estimators import groups as grouping
 from jaxfew.estimators.columns import Columns, as_table
 from jaxfew.estimators.model import Model, refuse_too_many, require_one_of, require_positive
-from jaxfew.estimators.padding import cast, in_batches, pad
+from jaxfew.estimators.padding import cast, pad
 from jaxfew.estimators.preparation import (
+    apply_to_rows,
     check_for_kernel,
     check_kernel_and_scale,
+    checked,
     scale_rows,
     scaling_for,
 )
@@ -47,7 +50,9 @@ class Detector:
     kernel: kernels.Kernel
     noise: float
     kind: Any
-    centres: dict[str, np.ndarray] | None = None
+    centre: float = 0.0
+    unit: float = 1.0
+    group_centres: dict[str, np.ndarray] | None = None
 
 
 class _Features(NamedTuple):
@@ -82,6 +87,7 @@ class OneClassModel(Model):
 
     Example:
         >>> from jaxfew.estimators import OneClassGP
+        >>> import numpy as np
         >>> rows = np.random.default_rng(0).normal(size=(40, 3))
         >>> OneClassGP().fit(rows).predict([[0, 0, 0], [0, 9, 0]]).tolist()
         [1, -1]
@@ -116,7 +122,8 @@ class OneClassModel(Model):
         """
         X = as_table(X)
         columns = Columns.of(X)
-        nothing, names = np.empty((0, len(columns.names))), None if groups is None else []
+        nothing = np.empty((0, len(columns.names)))
+        names: list[str] | None = None if groups is None else []
         return self._add(Examples(columns, nothing, names, nothing, None), X, groups)
 
     def partial_fit(self, X: Any, y: Any = None, groups: Any = None) -> Self:
@@ -183,11 +190,8 @@ class OneClassModel(Model):
         values, columns = self._queries(X, groups)[rows], self.examples_.columns
         if not len(values):
             return np.zeros(values.shape)
-        shares = in_batches(
-            lambda batch: oneclass.explain(self._posterior, batch, self.detector_.kind),
-            lambda batch: scale_rows(self.detector_.scaling, columns.expand(batch)),
-            values,
-        )
+        explain = functools.partial(oneclass.explain, self._posterior, kind=self.detector_.kind)
+        shares = apply_to_rows(explain, self.detector_.scaling, columns, values)
         starts = np.searchsorted(columns.sources, np.arange(len(columns.names)))
         shares = np.where(np.isnan(values), 0, np.add.reduceat(shares, starts, axis=1).clip(0))
         return shares / shares.sum(axis=1, keepdims=True).clip(1e-30)
@@ -236,7 +240,7 @@ class OneClassModel(Model):
     def _queries(self, X: Any, groups: Any) -> np.ndarray:
         columns = self._examples.columns
         values = self._read(columns, as_table(X))
-        if (centres := self.detector_.centres) is None:
+        if (centres := self.detector_.group_centres) is None:
             return values
         names = self._required_groups(groups, len(values))
         return grouping.centre_groups(values, names, ~columns.is_category, centres)
@@ -260,7 +264,7 @@ class OneClassModel(Model):
         if self.centre_groups and examples.groups is not None:
             centres = grouping.group_centres(examples.values, examples.groups)
         normal, anomalies = _centred(examples, centres)
-        detector = dataclasses.replace(self._design(examples, normal, anomalies), centres=centres)
+        detector = dataclasses.replace(self._design(examples, normal, anomalies), group_centres=centres)
         posterior = _condition(detector, examples.columns.expand(normal))
         left_out, weights = self._leave_out(examples, normal, anomalies)
         caught = np.empty(0)
@@ -279,15 +283,16 @@ class OneClassModel(Model):
         return self
 
     def _restore(self) -> None:
-        normal, _ = _centred(self.examples_, self.detector_.centres)
+        normal, _ = _centred(self.examples_, self.detector_.group_centres)
         self._posterior = _condition(self.detector_, self.examples_.columns.expand(normal))
 
     def _design(self, examples: Examples, normal: np.ndarray, anomalies: np.ndarray) -> Detector:
         """Estimate everything from `normal`, which is all the examples or a part of them."""
         columns, room = examples.columns, len(examples.values)
         features, kernel = columns.expand(normal), self.kernel
+        scaling: Scaling | None
         if kernel is None:
-            scale = "columns" if self.scale == "auto" else self.scale
+            scale: Any = "columns" if self.scale == "auto" else self.scale
             scaling, kernel = oneclass.design_table(
                 features,
                 scale,
@@ -298,21 +303,11 @@ class OneClassModel(Model):
         else:
             scaling = scaling_for(kernel, features, self.scale)
         logarithmic = self.kind == "variance" and kernel.constant_diagonal
-        kind = "log_explained" if logarithmic else self.kind
-        if len(anomalies):
-            sample = features[:: -(-room // _TUNING_ROWS)]
-            x, mask = pad(scale_rows(scaling, sample), min(room, _TUNING_ROWS))
-            known, known_mask = pad(scale_rows(scaling, columns.expand(anomalies)))
-            kernel = oneclass.tune(
-                cast(kernel),
-                x,
-                known,
-                float(self.noise),
-                kind=kind,
-                mask=mask,
-                anomaly_mask=known_mask,
-            ).params
-        return Detector(scaling, kernel, float(self.noise), kind)
+        kind: Any = "log_explained" if logarithmic else self.kind
+        detector = Detector(scaling, kernel, float(self.noise), kind)
+        if not len(anomalies):
+            return detector
+        return _tuned(detector, features, columns.expand(anomalies), room)
 
     def _leave_out(
         self, examples: Examples, normal: np.ndarray, anomalies: np.ndarray
@@ -336,14 +331,11 @@ class OneClassModel(Model):
     def _score(
         detector: Detector, posterior: gp.Posterior, values: np.ndarray, columns: Columns
     ) -> np.ndarray:
-        scores = in_batches(
-            lambda batch: oneclass.score(posterior, batch, detector.kind),
-            lambda batch: scale_rows(detector.scaling, columns.expand(batch)),
-            values,
-        )
-        if np.isnan(scores).any():
-            raise ValueError(f"the kernel gives NaN for row {np.argmax(np.isnan(scores))}")
-        return scores
+        def score(batch: np.ndarray) -> Any:
+            return oneclass.score(posterior, batch, detector.kind)
+
+        scores = apply_to_rows(score, detector.scaling, columns, values)
+        return (scores - detector.centre) / detector.unit
 
 
 def examples_needed(false_alarm_rate: float) -> int:
@@ -361,12 +353,21 @@ def _centred(examples: Examples, centres: dict[str, np.ndarray] | None) -> _Feat
     )
 
 
+def _tuned(detector: Detector, normal: np.ndarray, anomalies: np.ndarray, room: int) -> Detector:
+    sample = normal[:: -(-room // _TUNING_ROWS)]
+    x, mask = pad(scale_rows(detector.scaling, sample), min(room, _TUNING_ROWS))
+    known, known_mask = pad(scale_rows(detector.scaling, anomalies))
+    noise, kind = detector.noise, detector.kind
+    result = oneclass.tune(
+        cast(detector.kernel), x, known, noise, kind=kind, mask=mask, anomaly_mask=known_mask
+    )
+    kernel = cast(result.params)
+    # Each fold ends at its own width, so scores are comparable only in their own units.
+    centre, unit = oneclass.score_range(oneclass.fit(kernel, x, noise, mask=mask), kind)
+    return dataclasses.replace(detector, kernel=kernel, centre=float(centre), unit=float(unit))
+
+
 def _condition(detector: Detector, features: np.ndarray, room: int = 0) -> gp.Posterior:
     x, mask = pad(scale_rows(detector.scaling, features), room)
     posterior = oneclass.fit(cast(detector.kernel), x, detector.noise, mask=mask)
-    if not np.isfinite(np.asarray(posterior.log_evidence)):
-        raise ValueError(
-            "the kernel matrix of these rows is not positive definite, or not finite; "
-            "check the kernel, or raise noise"
-        )
-    return posterior
+    return checked(posterior)

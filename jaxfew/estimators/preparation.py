@@ -1,12 +1,14 @@
 """Everything between a table's features and the rows that a kernel sees."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from jaxfew import kernels, scaling
+from jaxfew import gp, kernels, scaling
 from jaxfew.estimators.columns import Columns
 from jaxfew.estimators.model import require, require_one_of
+from jaxfew.estimators.padding import in_batches
 from jaxfew.scaling import Scaling
 
 
@@ -20,6 +22,31 @@ def scale_rows(scale: Scaling | None, features: np.ndarray) -> np.ndarray:
         for rows in np.array_split(holey, -(-len(holey) * scale.precision.size // 2**22)):
             scaled[rows] = scaling.impute(scaled[rows], empty[rows], scale.precision)
     return scaled
+
+
+def apply_to_rows(
+    function: Callable[[np.ndarray], Any],
+    scale: Scaling | None,
+    columns: Columns,
+    values: np.ndarray,
+) -> np.ndarray:
+    """A compiled function of the scaled features, for any number of rows."""
+    results = in_batches(function, lambda rows: scale_rows(scale, columns.expand(rows)), values)
+    if np.isnan(results).any():
+        raise ValueError(f"the kernel gives NaN for row {np.argwhere(np.isnan(results))[0, 0]}")
+    return results
+
+
+def checked(posterior: gp.Posterior) -> gp.Posterior:
+    """Turn the core's failures, which are values, into errors."""
+    if not np.isfinite(np.asarray(posterior.log_evidence)):
+        raise ValueError(
+            "the kernel matrix of these rows is not positive definite, or not finite; "
+            "check the kernel"
+        )
+    if not np.asarray(posterior.converged):
+        raise ValueError("inference did not converge; use inference='regression'")
+    return posterior
 
 
 def scaling_for(kernel: kernels.Kernel, features: np.ndarray, scale: str) -> Scaling | None:

@@ -6,8 +6,9 @@ than scoring a table does.
 
 from typing import Any
 
-from sklearn.base import BaseEstimator, OutlierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, OutlierMixin
 
+from jaxfew.estimators.classifier import ClassifierModel
 from jaxfew.estimators.one_class import OneClassModel
 
 
@@ -20,3 +21,7 @@ class _AllowsGaps(BaseEstimator):
 
 class OneClassGP(OneClassModel, OutlierMixin, _AllowsGaps):
     __doc__ = OneClassModel.__doc__
+
+
+class GPClassifier(ClassifierModel, ClassifierMixin, _AllowsGaps):
+    __doc__ = ClassifierModel.__doc__

@@ -1,6 +1,18 @@
 """Gaussian processes (thesis 2.6): fit a posterior, then ask it questions."""
 
-from jaxfew.gp.likelihoods import GaussianNoise, Likelihood
+from jaxfew.gp.calibration import Link, fit_link, fit_temperature
+from jaxfew.gp.classes import (
+    classify,
+    infer_gram,
+    log_probability_highest,
+    one_against_all,
+    predict_classes,
+    predict_probability,
+)
+from jaxfew.gp.few_shot import tune_classifier
+from jaxfew.gp.likelihoods import GaussianNoise, Likelihood, Logistic, Probit
+from jaxfew.gp.mode import laplace, laplace_gram
+from jaxfew.gp.normal import probit_ratio
 from jaxfew.gp.posterior import Posterior
 from jaxfew.gp.prediction import (
     leave_one_out,
@@ -10,13 +22,43 @@ from jaxfew.gp.prediction import (
     predict_gram,
     predict_mean,
 )
+from jaxfew.gp.propagation import ep, ep_gram
 from jaxfew.gp.regression import extend, regress, regress_gram
 from jaxfew.gp.sampling import sample, sample_prior
-from jaxfew.gp.classes import classify, infer_gram, log_probability_highest, one_against_all, predict_classes, predict_probability
-from jaxfew.gp.likelihoods import Logistic, Probit
-from jaxfew.gp.mode import laplace, laplace_gram
-from jaxfew.gp.normal import probit_ratio
-from jaxfew.gp.propagation import ep, ep_gram
-from jaxfew.gp.tuning import fit_temperature, left_out_log_probability, tune
+from jaxfew.gp.tuning import left_out_log_probability, tune
 
-__all__ = ['GaussianNoise', 'Likelihood', 'Logistic', 'Posterior', 'Probit', 'classify', 'ep', 'ep_gram', 'extend', 'fit_temperature', 'infer_gram', 'laplace', 'laplace_gram', 'leave_one_out', 'left_out_log_explained_variance', 'left_out_log_probability', 'log_explained_variance', 'log_probability_highest', 'one_against_all', 'predict', 'predict_classes', 'predict_gram', 'predict_mean', 'predict_probability', 'probit_ratio', 'regress', 'regress_gram', 'sample', 'sample_prior', 'tune']
+__all__ = [
+    "Link",
+    "fit_link",
+    "tune_classifier",
+    "GaussianNoise",
+    "Likelihood",
+    "Logistic",
+    "Posterior",
+    "Probit",
+    "classify",
+    "ep",
+    "ep_gram",
+    "extend",
+    "fit_temperature",
+    "infer_gram",
+    "laplace",
+    "laplace_gram",
+    "leave_one_out",
+    "left_out_log_explained_variance",
+    "left_out_log_probability",
+    "log_explained_variance",
+    "log_probability_highest",
+    "one_against_all",
+    "predict",
+    "predict_classes",
+    "predict_gram",
+    "predict_mean",
+    "predict_probability",
+    "probit_ratio",
+    "regress",
+    "regress_gram",
+    "sample",
+    "sample_prior",
+    "tune",
+]

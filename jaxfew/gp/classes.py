@@ -6,13 +6,12 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from jaxfew import optimize
 from jaxfew.batching import chunk_size, compiled, map_chunks
 from jaxfew.gp import normal
 from jaxfew.gp.likelihoods import Binary, GaussianNoise
 from jaxfew.gp.mode import laplace_gram
-from jaxfew.gp.posterior import Mask, Posterior, fit_rows
-from jaxfew.gp.prediction import leave_one_out, predict
+from jaxfew.gp.posterior import Mask, Posterior, fit_rows, replace
+from jaxfew.gp.prediction import predict
 from jaxfew.gp.propagation import ep_gram
 from jaxfew.gp.regression import regress_gram
 from jaxfew.kernels.base import Inputs, Kernel
@@ -42,6 +41,11 @@ def one_against_all(labels: Int[Array, " n"], classes: int) -> Int[Array, "n out
     """
     columns = jnp.arange(1 if classes == 2 else 0, classes)
     return jnp.where(labels[:, None] == columns, 1, -1)
+
+
+def average_label(classes: int) -> float:
+    """The mean of `one_against_all` over its columns, and regression's prior mean."""
+    return 2 / classes - 1
 
 
 def infer_gram(
@@ -84,12 +88,13 @@ def classify(
         >>> gp.predict_classes(posterior, x + 0.2).argmax(axis=1).tolist()
         [0, 1, 2]
     """
-    y = one_against_all(labels, classes)
+    offset = average_label(classes) if inference == "regression" else 0.0
+    y = one_against_all(labels, classes) - offset
 
     def fit(gram: Square) -> Posterior:
         return infer_gram(gram, y, inference, noise=noise, likelihood=likelihood, mask=mask)
 
-    return fit_rows(fit, kernel, x, mask)
+    return replace(fit_rows(fit, kernel, x, mask), _mean=jnp.asarray(offset))
 
 
 def _log_highest(mean: Float[Array, " classes"], deviation: Float[Array, " classes"]) -> Array:
@@ -121,11 +126,15 @@ def log_probability_highest(mean: PerClass, variance: Float[Array, "m *classes"]
     return map_chunks(each_row, (mean, deviation), chunk_size(8 * _NODES * mean.shape[1]))
 
 
+def per_class(mean: Array) -> PerClass:
+    """A column for each class: with two, the one latent function and its mirror image."""
+    mean = mean.reshape(len(mean), -1)
+    return jnp.hstack([-mean, mean]) if mean.shape[1] == 1 else mean
+
+
 def class_moments(posterior: Posterior, mean: Array, variance: Array) -> tuple[PerClass, PerClass]:
     """From the latent moments, a column per class, with the likelihood's noise added."""
-    mean, variance = mean.reshape(len(mean), -1), variance.reshape(len(mean), -1)
-    if mean.shape[1] == 1:
-        mean = jnp.hstack([-mean, mean])
+    mean, variance = per_class(mean), variance.reshape(len(mean), -1)
     noise = posterior.likelihood.noise_variance.astype(mean.dtype)
     return mean, jnp.broadcast_to(variance + noise, mean.shape)
 

@@ -66,12 +66,16 @@ def _find_mode(problem: _Problem) -> _Newton:
         change = residual - state.shrink(matmul(gram, residual))
         latent, moved = matmul(gram, state.weights), matmul(gram, change)
         lengths = jnp.array(_LENGTHS, gram.dtype)
-        values = jax.vmap(lambda t: problem.objective(state.weights + t * change, latent + t * moved))(lengths)
+        values = jax.vmap(
+            lambda t: problem.objective(state.weights + t * change, latent + t * moved)
+        )(lengths)
         gain, size = jnp.abs(jnp.sum(residual * moved)), 1 + jnp.abs(values.max())
         length = jnp.where(gain < 1e-3 + 100 * epsilon * size, 1, lengths[jnp.nanargmax(values)])
         stalled = (gain > state.gain / 2) & (gain < jnp.sqrt(epsilon) * size)
         converged = (gain <= epsilon * size) | stalled
-        return _Newton(state.weights + length * change, root, factor, gain, converged, state.steps + 1)
+        return _Newton(
+            state.weights + length * change, root, factor, gain, converged, state.steps + 1
+        )
 
     def unfinished(state: _Newton) -> Array:
         return ~state.converged & (state.steps < _MOST_STEPS) & ~jnp.isnan(state.gain)

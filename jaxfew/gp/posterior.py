@@ -14,7 +14,7 @@ from jaxfew.batching import count_rows, fill_masked, where_rows
 from jaxfew.gp.likelihoods import Likelihood
 from jaxfew.kernels.base import Inputs, Kernel
 
-Mask = Bool[Array, " n"]
+Mask = Bool[Any, " n"]
 Mean = Float[Array, "*outputs"] | float | Callable[[Inputs], Array]
 
 

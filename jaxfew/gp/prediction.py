@@ -63,8 +63,8 @@ def predict(posterior: Posterior, x: Inputs, full_covariance: bool = False) -> t
     """The mean and variance of the latent function (2.77, and 2.78 without the noise).
 
     The outputs of a regression share one variance; Laplace and EP give each its own
-    column, or its own covariance along the first axis. Queries are handled in chunks, so memory is bounded
-    unless the `full_covariance` is asked for.
+    column, or its own covariance along the first axis. Queries are handled in chunks,
+    so memory is bounded unless the `full_covariance` is asked for.
     """
     kernel = posterior.kernel
     if full_covariance:

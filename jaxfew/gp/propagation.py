@@ -20,7 +20,7 @@ Sites = Float[Array, "2 n"]
 """The precision of each site, and its precision times its mean."""
 
 _MOST_SWEEPS = 200
-_STEP = 0.7
+_FIRST_STEP = 0.7
 
 
 class _Cavities(NamedTuple):
@@ -67,14 +67,14 @@ class _Iteration(NamedTuple):
 def _settle(propose: Callable[[Array], tuple[Array, Array]], start: Array) -> _Iteration:
     """Damped iteration. `propose` gives a change, and the same in units free of scale."""
     epsilon = jnp.finfo(start.dtype).eps
-    tolerance = max(300 * float(epsilon), 1e-10)
+    tolerance = max(300 * float(epsilon), 1e-7)
 
     def sweep(state: _Iteration) -> _Iteration:
         change, relative = propose(state.value)
         error = jnp.max(jnp.abs(relative))
         # Sites that share their information overshoot together, and the change swings back.
         echo = jnp.sum(relative * state.change) / jnp.maximum(jnp.sum(state.change**2), 1e-30)
-        step = jnp.where(echo < -0.5, state.step / 2, jnp.minimum(1.1 * state.step, _STEP))
+        step = jnp.where(echo < -0.5, state.step / 2, jnp.minimum(1.1 * state.step, 0.9))
         stalled = (error > 0.9 * state.error) & (error < 10 * jnp.sqrt(epsilon))
         converged = (error < tolerance) | (stalled & (epsilon > 1e-10))
         value = state.value + step * change
@@ -83,7 +83,7 @@ def _settle(propose: Callable[[Array], tuple[Array, Array]], start: Array) -> _I
     def unfinished(state: _Iteration) -> Array:
         return ~state.converged & (state.sweeps < _MOST_SWEEPS) & ~jnp.isnan(state.error)
 
-    step, infinite = jnp.array([_STEP, jnp.inf], start.dtype)
+    step, infinite = jnp.array([_FIRST_STEP, jnp.inf], start.dtype)
     state = _Iteration(start, step, jnp.zeros_like(start), infinite, jnp.array(False), jnp.array(0))
     return jax.lax.while_loop(unfinished, sweep, state)
 
@@ -120,7 +120,9 @@ def _log_evidence(problem: _Problem, current: Sites, cavities: _Cavities) -> Arr
     conditioned, _, mean, variance = cavities
     widening = 1 + conditioned.root**2 * variance
     gaps = current[1] / conditioned.root - conditioned.root * mean
-    scales = problem.log_normalisers(mean, variance) + 0.5 * (jnp.log(widening) + gaps**2 / widening)
+    scales = problem.log_normalisers(mean, variance) + 0.5 * (
+        jnp.log(widening) + gaps**2 / widening
+    )
     return conditioned.solved.log_density + scales.sum()
 
 
@@ -149,7 +151,9 @@ def _ep(gram: Square, y: Vector, likelihood: Binary, mask: Mask) -> sites.Approx
     )
     cavities = problem.cavities(current)
     log_evidence = _log_evidence(problem, current, cavities)
-    return sites.Approximation(log_evidence, found.converged, cavities.weights, cavities.conditioned)
+    return sites.Approximation(
+        log_evidence, found.converged, cavities.weights, cavities.conditioned
+    )
 
 
 @compiled

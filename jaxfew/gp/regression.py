@@ -1,5 +1,7 @@
 """Regression (thesis 2.6.5), and its update with more rows (A.3)."""
 
+from typing import Any
+
 import chex
 import equinox as eqx
 import jax
@@ -41,7 +43,7 @@ def _solve(
     return solved, solved.log_density - constant.astype(gram.dtype)
 
 
-def _left_out(observed: Observed, weights: Array, inverse_diagonal: Array) -> dict[str, Array]:
+def _left_out(observed: Observed, weights: Array, inverse_diagonal: Array) -> dict[str, Any]:
     """Equation 3.37, less the noise."""
     return {
         "_left_out_mean": observed.y - (weights.T / inverse_diagonal).T,

@@ -3,9 +3,8 @@
 from collections.abc import Callable
 from typing import Any, Literal
 
-import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float
 
 from jaxfew import optimize
 from jaxfew.batching import compiled, fill_masked
@@ -59,6 +58,7 @@ def tune(
         **options: For `optimize.minimize`, such as `log_prior` or `optimizer`.
 
     Example:
+        >>> import jax
         >>> from jaxfew import kernels
         >>> x = jax.random.normal(jax.random.key(0), (40, 2))
         >>> parts = [kernels.OnColumns(column, kernels.Linear()) for column in (0, 1)]
@@ -71,43 +71,18 @@ def tune(
         "leave_one_out": lambda posterior: -left_out_log_probability(posterior, y),
     }
     if not callable(criterion) and criterion not in losses:
-        raise ValueError(f"criterion must be a function or one of {list(losses)}, not {criterion!r}")
+        raise ValueError(
+            f"criterion must be a function or one of {list(losses)}, not {criterion!r}"
+        )
     judge = criterion if callable(criterion) else losses[criterion]
     gram_of = kernel.prepare(fill_masked(x, mask))
 
     def loss(params: tuple[Kernel, Array]) -> Array:
         gram, noise = gram_of(params[0]), params[1]
-        posterior = classes.infer_gram(gram, y, inference, noise=noise, likelihood=likelihood, mask=mask)
+        posterior = classes.infer_gram(
+            gram, y, inference, noise=noise, likelihood=likelihood, mask=mask
+        )
         return jnp.where(posterior.ok, judge(posterior), jnp.nan)
 
     marked = optimize.Positive if inference == "regression" else optimize.Frozen
     return optimize.minimize(loss, (kernel, marked(noise)), **options)
-
-
-def with_classmates(labels: Int[Array, " n"], mask: Mask, classes: int) -> Mask:
-    """The real rows whose class is still known when they are left out."""
-    counts = jnp.zeros(classes, int).at[jnp.where(mask, labels, 0)].add(mask)
-    return mask & (counts[jnp.where(mask, labels, 0)] > 1)
-
-
-@compiled
-def fit_temperature(
-    posterior: Posterior,
-    labels: Int[Array, " n"],
-    start: Array | float = 1.0,
-    prior_width: Array | float = 1.0,
-) -> optimize.Result:
-    """The temperature for `predict_classes` that gives left-out rows the least log loss.
-
-    It has a log-normal prior around `start`, where it stays with one example per class.
-    """
-    mean, variance = classes.class_moments(posterior, *leave_one_out(posterior))
-    counted = with_classmates(labels, posterior.mask, mean.shape[1])
-
-    def loss(temperature: Array) -> Array:
-        logs = classes.log_probability_highest(mean, variance * temperature**2)
-        own = jnp.take_along_axis(logs, jnp.where(counted, labels, 0)[:, None], axis=1)
-        return -zero_masked(own, counted).sum()
-
-    first = optimize.Positive(jnp.asarray(start, mean.dtype))
-    return optimize.minimize(loss, first, log_prior=optimize.near(first, prior_width), tolerance=1e-4)

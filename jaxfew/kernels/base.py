@@ -5,7 +5,7 @@ import functools
 import math
 import operator
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeAlias
 
 import chex
 import equinox as eqx
@@ -15,8 +15,9 @@ from jaxtyping import Array, ArrayLike, Float, PyTree
 
 from jaxfew import optimize
 from jaxfew.batching import compiled, count_rows
+from jaxfew.optimize.ranges import as_float, has_parameters
 
-Inputs = PyTree[Array]
+Inputs: TypeAlias = PyTree
 """One row per example: an array, or a pytree of arrays of equal length."""
 Gram = Float[Array, "n m"]
 Diagonal = Float[Array, " n"]
@@ -65,7 +66,7 @@ class Kernel(eqx.Module):
 
         What no parameter affects is computed now, so that an optimiser does not repeat it.
         """
-        if optimize.ranges.has_parameters(self):
+        if has_parameters(self):
             return lambda kernel: kernel.gram(x, x)
         gram = self.gram(x, x)
         return lambda _: gram
@@ -90,14 +91,14 @@ class Kernel(eqx.Module):
         return set().union(*(part.histogram_columns(columns) for part in self.parts))
 
     def __add__(self, other: "Kernel | ArrayLike") -> "Kernel":
-        return Sum(self, other if isinstance(other, Kernel) else Constant(other))
+        return Sum(self, other if isinstance(other, Kernel) else Constant(as_float(other)))
 
     def __radd__(self, other: ArrayLike) -> "Kernel":
         # The built-in `sum` starts from the integer 0.
         return self if isinstance(other, int) and other == 0 else self + other
 
     def __mul__(self, other: "Kernel | ArrayLike") -> "Kernel":
-        return Product(self, other) if isinstance(other, Kernel) else Scaled(self, other)
+        return Product(self, other) if isinstance(other, Kernel) else Scaled(self, as_float(other))
 
     def __rmul__(self, other: ArrayLike) -> "Kernel":
         return self * other
@@ -110,7 +111,7 @@ def _gram(kernel: Kernel, x: Inputs, z: Inputs | None) -> Gram:
 
 def as_matrix(x: Array) -> Float[Array, "n d"]:
     """Rows as floating-point vectors. A vector is n examples with one feature each."""
-    return optimize.ranges.as_float(x).reshape(count_rows(x), math.prod(x.shape[1:]))
+    return as_float(x).reshape(count_rows(x), math.prod(x.shape[1:]))
 
 
 def as_matrices(x: Array, z: Array) -> tuple[Float[Array, "n d"], Float[Array, "m d"]]:
@@ -147,7 +148,7 @@ class Exponential(Kernel):
         """Where a single gamma is the only parameter, the distances are computed once."""
         gamma: Any = getattr(self, "gamma", None)
         if not (self.linear_in_gamma and gamma.ndim == 0) or any(
-            optimize.ranges.has_parameters(part) for part in self.parts
+            has_parameters(part) for part in self.parts
         ):
             return super().prepare(x)
         distance = eqx.tree_at(lambda k: k.gamma, self, jnp.ones_like(gamma)).distance(x, x)

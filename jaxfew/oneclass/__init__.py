@@ -4,7 +4,7 @@ from jaxfew.oneclass.conformal import p_values, promised_rate, threshold
 from jaxfew.oneclass.explanation import explain
 from jaxfew.oneclass.scores import KINDS, fit, left_out_scores, parzen, score
 from jaxfew.oneclass.tables import TableKernel, design_table
-from jaxfew.oneclass.tuning import separation_loss, tune
+from jaxfew.oneclass.tuning import score_range, separation_loss, tune
 
 __all__ = [
     "KINDS",
@@ -17,6 +17,7 @@ __all__ = [
     "parzen",
     "promised_rate",
     "score",
+    "score_range",
     "separation_loss",
     "threshold",
     "tune",

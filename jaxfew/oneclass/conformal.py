@@ -5,13 +5,15 @@ and 1 / size for the members of a group that was left out as a whole. As in `sca
 JAX and NumPy arrays are both accepted.
 """
 
-from jaxtyping import Array, Float
+from typing import Any
 
-LeftOut = Float[Array, " n"]
-Weights = Float[Array, " n"] | None
+from jaxtyping import Float
+
+LeftOut = Float[Any, " n"]
+Weights = Float[Any, " n"] | None
 
 
-def _staircase(left_out: LeftOut, weights: Weights) -> tuple[LeftOut, Float[Array, " n+1"]]:
+def _staircase(left_out: LeftOut, weights: Weights) -> tuple[LeftOut, Float[Any, " n+1"]]:
     """The sorted scores, and the p-value below the first of them and from each one on."""
     xp = left_out.__array_namespace__()
     weights = xp.ones_like(left_out) if weights is None else weights.astype(left_out.dtype)
@@ -21,7 +23,7 @@ def _staircase(left_out: LeftOut, weights: Weights) -> tuple[LeftOut, Float[Arra
     return left_out[order], xp.where(xp.isnan(left_out).any(), xp.nan, counts / counts[-1])
 
 
-def p_values(left_out: LeftOut, scores: Float[Array, " m"], weights: Weights = None) -> Array:
+def p_values(left_out: LeftOut, scores: Float[Any, " m"], weights: Weights = None) -> Any:
     """(1 + how many left-out scores are no higher) / (n + 1), for each score.
 
     Example:
@@ -34,12 +36,12 @@ def p_values(left_out: LeftOut, scores: Float[Array, " m"], weights: Weights = N
     return xp.where(xp.isnan(scores), xp.nan, steps[xp.searchsorted(ordered, scores, side="right")])
 
 
-def promised_rate(left_out: LeftOut, rate: Array | float, weights: Weights = None) -> Array:
+def promised_rate(left_out: LeftOut, rate: Any, weights: Weights = None) -> Any:
     """`rate`, or 1 / (n + 1) if that is higher: no smaller p-value can occur."""
     return left_out.__array_namespace__().maximum(rate, _staircase(left_out, weights)[1][0])
 
 
-def threshold(left_out: LeftOut, rate: Array | float, weights: Weights = None) -> Array:
+def threshold(left_out: LeftOut, rate: Any, weights: Weights = None) -> Any:
     """The score below which a p-value is at most `promised_rate`."""
     xp = left_out.__array_namespace__()
     ordered, steps = _staircase(left_out, weights)

@@ -1,5 +1,7 @@
 """Which features made a row unusual."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
@@ -8,7 +10,7 @@ from jaxfew import gp
 from jaxfew.batching import chunk_size, compiled, map_chunks
 from jaxfew.oneclass.scores import Kind, score
 
-Rows = Float[Array, "m *features"]
+Rows = Float[Any, "m *features"]
 
 
 @compiled

@@ -1,9 +1,9 @@
 """The default scaling and kernel for tables. Neither needs tuning or anomalies."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Bool, Float
 
 from jaxfew import optimize, scaling
 from jaxfew.kernels import distances
@@ -27,11 +27,11 @@ class TableKernel(Exponential):
     """
 
     # No converters: the estimator builds one of these on the host for every fold.
-    gamma: Float[Array, ""] = optimize.field(optimize.Positive, converter=None)
-    weights: Float[Array, " d"] = optimize.field(optimize.Positive, converter=None)
-    joint: Float[Array, ""] = optimize.field(optimize.Positive, converter=None)
-    compressed: Bool[Array, " d"] = optimize.field(optimize.Frozen)
-    whitener: Float[Array, "d d"] | None = optimize.field(optimize.Frozen)
+    gamma: Float[Any, ""] = optimize.field(optimize.Positive, converter=None)
+    weights: Float[Any, " d"] = optimize.field(optimize.Positive, converter=None)
+    joint: Float[Any, ""] = optimize.field(optimize.Positive, converter=None)
+    compressed: Bool[Any, " d"] = optimize.field(optimize.Frozen)
+    whitener: Float[Any, "d d"] | None = optimize.field(optimize.Frozen)
 
     def distance(self, x: Table, z: Table) -> Gram:
         def stretch(rows: Table) -> Table:
@@ -55,7 +55,7 @@ def design_table(
     scale: Scale = "columns",
     *,
     gamma: float = 3.0,
-    indicators: Bool[Array, " d"] | None = None,
+    indicators: Bool[Any, " d"] | None = None,
     whiten: bool = False,
 ) -> tuple[Scaling, TableKernel]:
     """The scaling for a table of normal rows, and the kernel for the scaled rows.

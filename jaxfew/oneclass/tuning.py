@@ -6,9 +6,21 @@ from jaxtyping import Array, Float
 
 from jaxfew import optimize
 from jaxfew.batching import compiled, count_rows, fill_masked
-from jaxfew.gp.posterior import Mask, as_mask, masked_mean
+from jaxfew.gp.posterior import Mask, Posterior, as_mask, masked_mean
 from jaxfew.kernels.base import Inputs, Kernel
 from jaxfew.oneclass.scores import Kind, fit, left_out_scores, score
+
+
+def _range(scores: Array, mask: Mask) -> tuple[Array, Array]:
+    centre = masked_mean(scores, mask)
+    variance = masked_mean((scores - centre) ** 2, mask)
+    return centre, jnp.sqrt(variance + (1e-2 * centre) ** 2 + 1e-20)
+
+
+@compiled
+def score_range(posterior: Posterior, kind: Kind = "variance") -> tuple[Array, Array]:
+    """The mean and spread of the left-out scores. The spread is never zero."""
+    return _range(left_out_scores(posterior, kind), posterior.mask)
 
 
 @compiled
@@ -32,8 +44,7 @@ def separation_loss(
     posterior = fit(kernel, x, noise, mask=mask)
     normal = left_out_scores(posterior, kind)
     unusual = score(posterior, fill_masked(anomalies, known), kind)
-    centre = masked_mean(normal, kept)
-    spread = jnp.sqrt(masked_mean((normal - centre) ** 2, kept) + (1e-2 * centre) ** 2 + 1e-20)
+    _, spread = _range(normal, kept)
     # The shift asks for a margin, since an alarm needs more than beating a typical row.
     losses = jax.nn.softplus(2 * (unusual - normal[:, None]) / spread + 2)
     return masked_mean(jnp.where(known, losses, 0).sum(axis=1), kept)

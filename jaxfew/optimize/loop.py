@@ -79,7 +79,7 @@ def minimize(
     start, unravel = ravel_pytree(space.start())
     box = methods.Box(*(ravel_pytree(space.bound(side))[0] for side in (0, 1)))
     if tolerance is None:
-        tolerance = max(4 * float(jnp.finfo(start.dtype).eps), 1e-11)
+        tolerance = max(4 * float(jnp.finfo(start.dtype).eps), 1e-9)
 
     def objective(point: Array) -> Array:
         natural = space.decode(unravel(point))

@@ -88,7 +88,7 @@ def _leaf_ranges(node: Any, inherited: type[Range]) -> list[type[Range]]:
     """The range of each leaf, in flattening order. The innermost wins, but frozen stays so."""
     if jax.tree_util.all_leaves([node]):
         return [inherited]
-    declared = {}
+    declared: dict[str, Any] = {}
     if isinstance(node, Range):
         declared = {"value": type(node)}
     elif dataclasses.is_dataclass(node):

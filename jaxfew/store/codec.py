@@ -6,8 +6,13 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxfew import kernels, oneclass, scaling
-from jaxfew.estimators import columns, one_class
+from jaxfew import gp, kernels, oneclass, scaling
+from jaxfew.estimators import classifier, columns, one_class
+from jaxfew.estimators.model import Model
+
+MODELS: dict[str, Any] = {
+    kind.estimator_name: kind for kind in (one_class.OneClassModel, classifier.ClassifierModel)
+}
 
 # The names of these types and of their fields are part of the file format.
 _TYPES: dict[str, Any] = {
@@ -19,6 +24,11 @@ _TYPES: dict[str, Any] = {
         columns.Columns,
         one_class.Examples,
         one_class.Detector,
+        classifier.LabelledExamples,
+        classifier.Classifier,
+        gp.Link,
+        gp.Logistic,
+        gp.Probit,
     )
 }
 
@@ -28,6 +38,9 @@ def encode(value: Any, arrays: dict[str, np.ndarray], path: str) -> Any:
 
     def each(items: Any) -> list[Any]:
         return [encode(item, arrays, f"{path}.{index}") for index, item in enumerate(items)]
+
+    def named(items: dict[str, Any]) -> dict[str, Any]:
+        return {name: encode(item, arrays, f"{path}.{name}") for name, item in items.items()}
 
     if isinstance(value, np.ndarray | jax.Array):
         array = np.array(value, order="C")
@@ -45,18 +58,37 @@ def encode(value: Any, arrays: dict[str, np.ndarray], path: str) -> Any:
         return {"tuple": each(value)}
     if isinstance(value, dict):
         return {"keys": each(value), "values": each(value.values())}
+    if isinstance(value, Model):
+        fitted = {name: field for name, field in vars(value).items() if name.endswith("_")}
+        return {
+            "estimator": value.estimator_name,
+            "parameters": named(value._parameters()),
+            "fitted": named(fitted),
+        }
     if _TYPES.get(type(value).__name__) is type(value):
         names = [field.name for field in dataclasses.fields(value)]
-        fields = {name: encode(getattr(value, name), arrays, f"{path}.{name}") for name in names}
-        return {"type": type(value).__name__, "fields": fields}
+        return {
+            "type": type(value).__name__,
+            "fields": named({n: getattr(value, n) for n in names}),
+        }
     raise ValueError(
-        f"cannot save the {type(value).__name__} at {path}: a model file holds no code, "
-        "so it can hold only jaxfew's own kernels, and no network"
+        f"cannot save the {type(value).__name__} at {path}: a model file holds no code, so it "
+        "takes only jaxfew's own kernels, no network, and labels that are numbers or text"
     )
 
 
-def decode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
+def decode(value: Any, arrays: dict[str, np.ndarray], kind: Any = None) -> Any:
+    """The inverse of `encode`. A model is rebuilt as `kind`, if that is given."""
+
+    def named(items: dict[str, Any]) -> dict[str, Any]:
+        return {name: decode(item, arrays) for name, item in items.items()}
+
     match value:
+        case {"estimator": name, "parameters": parameters, "fitted": fitted}:
+            model = (kind or MODELS[name])(**named(parameters))
+            vars(model).update((k, v) for k, v in named(fitted).items() if k.endswith("_"))
+            model._restore()
+            return model
         case list():
             return [decode(item, arrays) for item in value]
         case {"array": path}:
@@ -68,5 +100,5 @@ def decode(value: Any, arrays: dict[str, np.ndarray]) -> Any:
         case {"keys": keys, "values": values}:
             return dict(zip(decode(keys, arrays), decode(values, arrays), strict=True))
         case {"type": name, "fields": fields}:
-            return _TYPES[name](**{key: decode(field, arrays) for key, field in fields.items()})
+            return _TYPES[name](**named(fields))
     return value

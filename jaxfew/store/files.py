@@ -17,14 +17,11 @@ import safetensors.numpy
 import jaxfew
 from jaxfew import estimators
 from jaxfew.estimators.model import Model
-from jaxfew.estimators.one_class import OneClassModel
 from jaxfew.store import codec
 
 FORMAT_VERSION = 1
 
 PathLike = str | os.PathLike[str]
-
-_MODELS = {kind.estimator_name: kind for kind in (OneClassModel,)}
 
 
 def _checksum(header: str, arrays: dict[str, np.ndarray]) -> str:
@@ -57,19 +54,11 @@ def save(model: Any, path: PathLike) -> None:
     """Write a fitted estimator. The file holds its training rows, so share it as you would them."""
     # A subclass from elsewhere would load without its code.
     if not isinstance(model, Model) or not type(model).__module__.startswith("jaxfew."):
-        raise TypeError(f"can save only {', '.join(_MODELS)}, not {type(model).__name__}")
-    name, _ = model.estimator_name, model._examples  # Raises if it is not fitted.
+        raise TypeError(f"can save only {', '.join(codec.MODELS)}, not {type(model).__name__}")
+    model._examples  # noqa: B018 - Raises if it is not fitted.
     arrays: dict[str, np.ndarray] = {}
-    parts = {
-        "parameters": model._parameters(),
-        "fitted": {key: value for key, value in vars(model).items() if key.endswith("_")},
-    }
-    encoded = {
-        part: {key: codec.encode(value, arrays, key) for key, value in items.items()}
-        for part, items in parts.items()
-    }
-    about = {"format_version": FORMAT_VERSION, "written_by": jaxfew.__version__, "estimator": name}
-    header = json.dumps(about | encoded)
+    about = {"format_version": FORMAT_VERSION, "written_by": jaxfew.__version__}
+    header = json.dumps(about | codec.encode(model, arrays, "model"))
     metadata = {"jaxfew": header, "sha256": _checksum(header, arrays)}
     write_atomically(path, safetensors.numpy.save(arrays, metadata))
 
@@ -102,14 +91,8 @@ def load(path: PathLike, *, scikit_learn: bool = True) -> Any:
         newer = header["format_version"] > FORMAT_VERSION
         intact = metadata.get("sha256") == _checksum(metadata["jaxfew"], arrays)
         if intact and not newer:
-            parameters, fitted = (
-                {key: codec.decode(value, arrays) for key, value in header[part].items()}
-                for part in ("parameters", "fitted")
-            )
-            plain = _MODELS[header["estimator"]]
-            model = (getattr(estimators, plain.estimator_name) if scikit_learn else plain)(
-                **parameters
-            )
+            name = codec.MODELS[header["estimator"]].estimator_name
+            return codec.decode(header, arrays, getattr(estimators, name) if scikit_learn else None)
     except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
         raise ValueError(damaged) from error
     if newer:
@@ -117,11 +100,7 @@ def load(path: PathLike, *, scikit_learn: bool = True) -> Any:
             f"{path} has format {header['format_version']}, which is newer than this "
             f"jaxfew reads ({FORMAT_VERSION}); upgrade jaxfew"
         )
-    if not intact:
-        raise ValueError(damaged)
-    vars(model).update({key: value for key, value in fitted.items() if key.endswith("_")})
-    model._restore()
-    return model
+    raise ValueError(damaged)
 
 
 @contextlib.contextmanager

@@ -1,0 +1,275 @@
+"""Calibrated class probabilities from a handful of labelled rows."""
+
+import dataclasses
+from typing import Any, Self
+
+import jax
+import numpy as np
+
+from jaxfew import gp, kernels, scaling
+from jaxfew.batching import compiled
+from jaxfew.estimators import labels as labelling
+from jaxfew.estimators.columns import Columns, as_table
+from jaxfew.estimators.model import Model, refuse_too_many, require, require_one_of
+from jaxfew.estimators.one_class import Examples, OneClassModel
+from jaxfew.estimators.padding import cast, pad
+from jaxfew.estimators.preparation import (
+    apply_to_rows,
+    check_for_kernel,
+    check_kernel_and_scale,
+    checked,
+    scale_rows,
+    scaling_for,
+)
+from jaxfew.scaling import Scaling
+
+_MOST_ENTRIES = 200_000_000  # Laplace and EP keep a square matrix for every class.
+_LIKELIHOODS = {"probit": gp.Probit, "logistic": gp.Logistic}
+
+
+@dataclasses.dataclass(frozen=True)
+class LabelledExamples:
+    columns: Columns
+    values: np.ndarray
+    labels: np.ndarray
+
+
+@dataclasses.dataclass(frozen=True)
+class Classifier:
+    """What fitting found. The posterior follows from it and the examples."""
+
+    scaling: Scaling | None
+    kernel: kernels.Kernel
+    noise: float
+    inference: Any
+    likelihood: Any
+    calibration: Any = None
+    """A `gp.Link` for regression, and otherwise a temperature."""
+
+
+@compiled
+def _probabilities(posterior: gp.Posterior, calibration: Any, x: Any) -> jax.Array:
+    if isinstance(calibration, gp.Link):
+        return jax.numpy.exp(calibration(gp.predict_mean(posterior, x)))
+    return gp.predict_classes(posterior, x, calibration)
+
+
+class ClassifierModel(Model):
+    """A Gaussian process classifier that fits its own kernel and calibrates itself.
+
+    Args:
+        inference: "regression" on the labels is the fastest. "laplace" and "ep" model
+            the labels as labels, and cost one factorisation per class and step.
+        kernel: Any `jaxfew.kernels.Kernel`. The default is `kernels.AdaptiveGaussian`.
+        likelihood: "probit" or "logistic", for Laplace and EP.
+        tune: Whether to fit the kernel's weights and parameters, and the noise.
+        class_weight: "balanced", or a dict. Each class's probability is multiplied by
+            its weight, as if it were that much more common.
+        false_alarm_rate: If given, `predict` answers `unknown_label` for rows unlike
+            all training rows, and does so for about this fraction of known rows.
+        unknown_label: That answer. The default is "unknown" for text labels, and
+            otherwise one less than the lowest label or 0.
+        scale: "columns", "shared" or "none". "auto" chooses between the first two, and
+            is "none" with a `kernel`.
+
+    Attributes:
+        classes_: The labels, sorted.
+        kernel_: The tuned kernel, on scaled features.
+        log_evidence_: The joint evidence of the classes.
+        left_out_accuracy_: Over rows whose class has other examples, or NaN if none has.
+            They were tuned on, so it flatters a little.
+
+    Example:
+        >>> from jaxfew.estimators import GPClassifier
+        >>> GPClassifier().fit([[0, 1], [5, 2]], ["cat", "dog"]).predict([[4, 2]]).tolist()
+        ['dog']
+    """
+
+    estimator_name = "GPClassifier"
+    examples_: LabelledExamples
+
+    def __init__(
+        self,
+        inference: str = "regression",
+        *,
+        kernel: kernels.Kernel | None = None,
+        likelihood: str = "probit",
+        tune: bool = True,
+        class_weight: Any = None,
+        false_alarm_rate: float | None = None,
+        unknown_label: Any = None,
+        scale: str = "auto",
+    ) -> None:
+        self.inference = inference
+        self.kernel = kernel
+        self.likelihood = likelihood
+        self.tune = tune
+        self.class_weight = class_weight
+        self.false_alarm_rate = false_alarm_rate
+        self.unknown_label = unknown_label
+        self.scale = scale
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Learn from labelled rows. NaN marks an empty cell, and text in a frame a category."""
+        X = as_table(X)
+        columns = Columns.of(X)
+        nothing = LabelledExamples(columns, np.empty((0, len(columns.names))), np.empty(0))
+        return self._add(nothing, X, y, np.empty(0))
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
+        """Add rows, of old or new classes. The result is that of `fit` on all rows so far.
+
+        `classes` is never needed. Those in it that have no example get probability 0.
+        """
+        announced = np.empty(0) if classes is None else labelling.as_labels(classes, len(classes))
+        if hasattr(self, "examples_"):
+            return self._add(
+                self.examples_, as_table(X), y, labelling.join(self.classes_, announced)
+            )
+        self.fit(X, y)
+        self.classes_: np.ndarray = np.unique(labelling.join(self.classes_, announced))
+        return self
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """A column for each of `classes_`, given that the row is of a known class."""
+        columns = self._examples.columns
+        values, found = self._read(columns, as_table(X)), self.classifier_
+        seen, counts = np.unique(self.examples_.labels, return_counts=True)
+        probabilities = np.ones((len(values), 1))
+        if len(seen) > 1:
+            probabilities = apply_to_rows(
+                lambda batch: _probabilities(self._posterior, found.calibration, batch),
+                found.scaling,
+                columns,
+                values,
+            )
+        probabilities[np.isnan(values).all(axis=1)] = counts
+        weighted = np.zeros((len(values), len(self.classes_)))
+        weights = labelling.class_weights(self.class_weight, seen, counts)
+        weighted[:, np.searchsorted(self.classes_, seen)] = (probabilities + 1e-30) * weights
+        return weighted / weighted.sum(axis=1, keepdims=True)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The likeliest class, or `unknown_label` if a `false_alarm_rate` is set."""
+        return self._answer(X, self.predict_proba(X))
+
+    def _answer(self, X: Any, probabilities: np.ndarray) -> np.ndarray:
+        answers = self.classes_[probabilities.argmax(axis=1)]
+        if self.false_alarm_rate is None:
+            return answers
+        if self.novelty_ is None:
+            raise ValueError("this model was fitted without a false_alarm_rate; fit it with one")
+        self.novelty_.false_alarm_rate = self.false_alarm_rate
+        unknown = np.array(self._unknown(self.classes_))
+        if (unknown.dtype.kind == "U") != (answers.dtype.kind == "U") or answers.dtype == bool:
+            answers, unknown = answers.astype(object), unknown.astype(object)
+        return np.where(self.novelty_.predict(X) < 0, unknown, answers)
+
+    def _unknown(self, classes: np.ndarray) -> Any:
+        label = self.unknown_label
+        if label is None:
+            label = "unknown" if classes.dtype.kind == "U" else min(int(classes[0]), 0) - 1
+        require("unknown_label", label, label not in classes.tolist(), "unlike every class")
+        return label
+
+    @property
+    def kernel_(self) -> kernels.Kernel:
+        return self.classifier_.kernel
+
+    def _read(self, columns: Columns, X: Any) -> np.ndarray:
+        values = columns.read(X, self.estimator_name)
+        check_for_kernel(self.kernel, self.scale, values, columns)
+        return values
+
+    def _add(self, old: LabelledExamples, X: Any, y: Any, announced: np.ndarray) -> Self:
+        """Changes nothing on `self` unless all of it succeeds."""
+        require_one_of("inference", self.inference, ("regression", "laplace", "ep"))
+        require_one_of("likelihood", self.likelihood, tuple(_LIKELIHOODS))
+        check_kernel_and_scale(self.kernel, self.scale)
+        refuse_too_many(len(old.values) + len(X))
+        columns = old.columns.extended(X, self.estimator_name)
+        values = np.vstack([old.values, self._read(columns, X)], dtype=float)
+        labels = labelling.join(old.labels, labelling.as_labels(y, len(X)))
+        examples = LabelledExamples(columns, values, labels)
+        seen, codes, counts = np.unique(labels, return_inverse=True, return_counts=True)
+        classes = np.unique(labelling.join(seen, announced))
+        labelling.class_weights(self.class_weight, seen, counts)
+        if self.inference != "regression" and len(seen) > 2:
+            refuse_too_many(len(values), int((_MOST_ENTRIES / len(seen)) ** 0.5))
+        novelty = None
+        if self.false_alarm_rate is not None:
+            self._unknown(classes)
+            novelty = OneClassModel(self.false_alarm_rate, kernel=self.kernel, scale=self.scale)
+            novelty._fit(Examples(columns, values, None, values[:0], None))
+
+        found = self._design(examples, codes, counts)
+        posterior = _condition(found, examples)
+        found = dataclasses.replace(found, calibration=_calibrate(found, posterior, codes, counts))
+        left_out = np.asarray(gp.leave_one_out(posterior)[0])[: len(codes)]
+        guesses = left_out.argmax(axis=1) if len(seen) > 2 else left_out[:, 0] > 0
+        correct = (guesses == codes)[counts[codes] > 1]
+        self.left_out_accuracy_ = float(correct.mean()) if len(correct) else np.nan
+        self.examples_, self.classifier_, self._posterior = examples, found, posterior
+        self.classes_, self.novelty_ = classes, novelty
+        self.log_evidence_ = float(posterior.log_evidence)
+        return self
+
+    def _restore(self) -> None:
+        self._posterior = _condition(self.classifier_, self.examples_)
+
+    def _design(
+        self, examples: LabelledExamples, codes: np.ndarray, counts: np.ndarray
+    ) -> Classifier:
+        columns, kernel = examples.columns, self.kernel
+        features = columns.expand(examples.values)
+        scale = (
+            scaling_for(kernel, features, self.scale)
+            if kernel
+            else self._scaling(features, columns)
+        )
+        # A few parameters need few rows, as long as each class keeps some.
+        sample = labelling.stratified_sample(codes, min(max(512, 20 * len(counts)), 1024))
+        rows = scale_rows(scale, features[sample])
+        if kernel is None:
+            kernel = kernels.AdaptiveGaussian.design(rows, float(counts.mean()))
+        (x, mask), likelihood = pad(rows), _LIKELIHOODS[self.likelihood]()
+        worthwhile = self.tune and len(counts) > 1 and counts.max() > 1
+        kernel, noise = gp.tune_classifier(
+            cast(kernel),
+            x,
+            pad(codes[sample])[0],
+            max(len(counts), 2),
+            self.inference,
+            likelihood=likelihood,
+            mask=mask,
+            max_steps=40 if worthwhile else 0,
+        )
+        return Classifier(scale, cast(kernel), float(noise), self.inference, cast(likelihood))
+
+    def _scaling(self, features: np.ndarray, columns: Columns) -> Scaling:
+        measured = ~columns.is_category[columns.sources]
+        spread = np.ones(len(measured))
+        if measured.any() and self.scale != "none":
+            shared = None if self.scale == "auto" else self.scale == "shared"
+            spread[measured] = scaling.z_scores(features[:, measured], shared).spread
+        return Scaling(scaling.mean(features), spread, np.zeros(()))
+
+
+def _condition(found: Classifier, examples: LabelledExamples) -> gp.Posterior:
+    seen, codes = np.unique(examples.labels, return_inverse=True)
+    x, mask = pad(scale_rows(found.scaling, examples.columns.expand(examples.values)))
+    options = {"noise": found.noise, "likelihood": cast(found.likelihood), "mask": mask}
+    count = max(len(seen), 2)
+    return checked(
+        gp.classify(cast(found.kernel), x, pad(codes)[0], count, found.inference, **options)
+    )
+
+
+def _calibrate(
+    found: Classifier, posterior: gp.Posterior, codes: np.ndarray, counts: np.ndarray
+) -> Any:
+    if found.inference != "regression":
+        return float(gp.fit_temperature(posterior, pad(codes)[0]).params)
+    # Left-out rows say little about a link until most of them have classmates.
+    informed = len(counts) > 1 and np.mean(counts[codes] > 1) >= 0.5
+    return cast(gp.fit_link(posterior, pad(codes)[0]).params if informed else gp.Link())

@@ -1,0 +1,85 @@
+"""Make class probabilities match how often left-out rows are classified correctly."""
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+
+from jaxfew import metrics, optimize
+from jaxfew.batching import compiled
+from jaxfew.gp import classes
+from jaxfew.gp.classes import PerClass
+from jaxfew.gp.posterior import Mask, Posterior
+from jaxfew.gp.prediction import leave_one_out
+
+Labels = Int[Array, " n"]
+
+
+def with_classmates(labels: Labels, mask: Mask, count: int) -> Mask:
+    """The real rows whose class is still known when they are left out."""
+    labels = jnp.where(mask, labels, 0)
+    return mask & (jnp.zeros(count, int).at[labels].add(mask)[labels] > 1)
+
+
+def log_loss(log_probabilities: PerClass, labels: Labels, mask: Mask) -> Float[Array, ""]:
+    """Summed over the left-out rows that have classmates."""
+    counted = with_classmates(labels, mask, log_probabilities.shape[1])
+    return metrics.log_loss(labels, log_probabilities, counted) * counted.sum()
+
+
+@compiled
+def fit_temperature(
+    posterior: Posterior, labels: Labels, start: Array | float = 1.0
+) -> optimize.Result:
+    """The temperature for `predict_classes` that gives left-out rows the least log loss.
+
+    It has a log-normal prior around `start`, where it stays with one example per class.
+    """
+    mean, variance = classes.class_moments(posterior, *leave_one_out(posterior))
+
+    def loss(temperature: Array) -> Array:
+        logs = classes.log_probability_highest(mean, variance * temperature**2)
+        return log_loss(logs, labels, posterior.mask)
+
+    first = optimize.Positive(jnp.asarray(start, mean.dtype))
+    return optimize.minimize(loss, first, log_prior=optimize.near(first), tolerance=1e-4)
+
+
+class Link(eqx.Module):
+    """Class probabilities from the means of label regression.
+
+    Those means estimate probabilities, not log odds, so a Gaussian race between them
+    (2.109) is too sure of clear cases and too unsure of close ones. This is a softmax of
+    the means, made logarithmic above `knee` and partly freed of their overall size.
+    Small gaps to the best class count `lead` times. The defaults suit one example a class.
+    """
+
+    temperature: Float[Array, ""] = optimize.field(optimize.Positive, default=0.39)
+    knee: Float[Array, ""] = optimize.field(optimize.Positive, default=4.0)
+    lead: Float[Array, ""] = optimize.field(optimize.Positive, default=1.0)
+
+    def __call__(self, mean: Float[Array, "m outputs"]) -> PerClass:
+        """Log probabilities."""
+        mean = classes.per_class(mean)
+        mean = mean - mean.mean(axis=1, keepdims=True)
+        size = jnp.mean(mean**2, axis=1, keepdims=True) + 0.02**2
+        evidence = mean / size ** (0.25 - 0.5 / mean.shape[1])
+        temperature, knee, lead = (each.astype(mean.dtype) for each in jax.tree.leaves(self))
+        logits = jnp.arcsinh(evidence / knee) * (knee / temperature)
+        gaps = logits - logits.max(axis=1, keepdims=True)
+        return jax.nn.log_softmax(gaps + (lead - 1) * 1.5 * jnp.tanh(gaps / 1.5))
+
+
+@compiled
+def fit_link(posterior: Posterior, labels: Labels) -> optimize.Result:
+    """The `Link` that gives left-out rows the least log loss, under a prior."""
+    mean, _ = leave_one_out(posterior)
+    usual, widths = jnp.array([[0.245, 0.7, 1.08], [0.18, 0.45, 0.25]], mean.dtype)
+
+    def log_prior(link: Link) -> Array:
+        return -0.5 * jnp.sum((jnp.log(jnp.stack(jax.tree.leaves(link)) / usual) / widths) ** 2)
+
+    def loss(link: Link) -> Array:
+        return log_loss(link(mean), labels, posterior.mask)
+
+    return optimize.minimize(loss, Link(*usual), log_prior=log_prior, tolerance=1e-5)
