@@ -10,8 +10,8 @@ import joblib
 from benchmarks import timing
 from benchmarks.report import print_header
 
-SPEED = ["core_speed", "novelty_speed", "classifier_speed"]
-QUALITY = ["novelty_quality", "classifier_quality"]
+SPEED = ["core_speed", "novelty_speed", "classifier_speed", "transfer_speed"]
+QUALITY = ["novelty_quality", "classifier_quality", "transfer_quality"]
 
 
 def cases(modules):

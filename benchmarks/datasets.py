@@ -1,7 +1,11 @@
 """The public classification sets, as (rows, labels)."""
 
+import zipfile
+
 import numpy as np
 import pandas as pd
+from matplotlib.image import imread
+from scipy.ndimage import gaussian_filter
 
 from benchmarks.report import data_folder
 
@@ -21,6 +25,15 @@ def alphadigits():
     with np.load(data_folder("alphadigits") / "alphadigits.npz") as file:
         images = file["images"]
     return images.reshape(36 * 39, -1).astype(float), np.repeat(np.arange(36), 39)
+
+
+def omniglot():
+    """Shrunk to 21 x 21 and blurred, so that nearby strokes overlap."""
+    with zipfile.ZipFile(data_folder("omniglot") / "images_background_small1.zip") as archive:
+        names = sorted(name for name in archive.namelist() if name.endswith(".png"))
+        ink = 1 - np.array([imread(archive.open(name)) for name in names])
+    small = gaussian_filter(ink.reshape(-1, 21, 5, 21, 5).mean(axis=(2, 4)), (0, 1, 1))
+    return small.reshape(len(names), -1), np.arange(len(names)) // 20
 
 
 def few_shot_split(labels, per_class, seed, queries=4000):

@@ -21,6 +21,7 @@ _SUBPACKAGES = (
     "readers",
     "scaling",
     "store",
+    "transfer",
 )
 
 

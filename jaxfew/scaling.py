@@ -175,3 +175,8 @@ def z_scores(x: Table, shared: bool | None = None) -> Scaling:
     together = (len(spread) >= 8) & (xp.mean(alike | resting | (spread == 0)) >= 0.9)
     belongs = resting | (spread == 0) | ((spread < 10 * typical) & (spread > typical / 10))
     return Scaling(centre, xp.where(together & belongs, typical, spread), 0 * typical)
+
+
+def total_variance(x: Table) -> Float[Any, ""]:
+    """Half the mean squared distance between two rows of a full table."""
+    return x.var(axis=0).sum()

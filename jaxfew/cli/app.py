@@ -29,6 +29,7 @@ Category = Annotated[list[str] | None, typer.Option(help="A column of categories
 Number = Annotated[list[str] | None, typer.Option(help="A column of measurements. Repeatable.")]
 _SCALE = "Scale each column on its own, or all alike (for spectra and pixels)."
 Scale = Annotated[Literal["columns", "shared", "none"], typer.Option(help=_SCALE)]
+AutoScale = Annotated[Literal["auto", "columns", "shared", "none"], typer.Option(help=_SCALE)]
 Label = Annotated[str | None, typer.Option(help="The column that holds the true labels.")]
 Normal = Annotated[str | None, typer.Option(help="The label of normal rows; others are novel.")]
 _RATE = "The fraction of normal rows that may be flagged."
@@ -87,9 +88,7 @@ def classifier(
     ignore: Ignore = None,
     category: Category = None,
     number: Number = None,
-    scale: Annotated[
-        Literal["auto", "columns", "shared", "none"], typer.Option(help=_SCALE)
-    ] = "auto",
+    scale: AutoScale = "auto",
     sheet: Sheet = None,
     decimal: Decimal = None,
 ) -> None:
@@ -107,6 +106,53 @@ def classifier(
             scale=scale,
         )
         classifier.fit(model, tables.Source(data, sheet, decimal), chosen)
+        jobs.finish(model, output)
+
+
+@fit.command()
+def transfer(
+    data: Data,
+    output: NewModel,
+    support: Annotated[
+        Path, typer.Option(help="Older classes: a table with labels, or a folder of tables.")
+    ],
+    background: Annotated[
+        Path | None, typer.Option(help="Negative rows. Without them, it detects novelty.")
+    ] = None,
+    label: Label = None,
+    name: Annotated[
+        str | None, typer.Option(help="The new class's name. The default is its file's.")
+    ] = None,
+    false_alarm_rate: Annotated[float, typer.Option(help=_RATE)] = 0.05,
+    best: Annotated[int, typer.Option(help="How many support tasks may contribute.")] = 10,
+    similarity: Annotated[
+        Literal["resnik", "path"] | None,
+        typer.Option(help="Consider only the ten classes nearest in meaning, by WordNet."),
+    ] = None,
+    identifier: Identifier = None,
+    ignore: Ignore = None,
+    category: Category = None,
+    number: Number = None,
+    scale: AutoScale = "auto",
+    sheet: Sheet = None,
+    decimal: Decimal = None,
+) -> None:
+    """Learn a new class from very few rows, with help from older classes."""
+    with command():
+        from jaxfew.cli import jobs, tables, transfer
+        from jaxfew.estimators.transfer import TransferModel
+
+        jobs.check_model_output(output, data, support)
+        chosen = tables.Chosen(identifier, None, label, ignore, category, number)
+        model = TransferModel(
+            name or data.stem,
+            transfer.BACKGROUND if background else None,
+            false_alarm_rate=false_alarm_rate,
+            best=best,
+            similarity=similarity,
+            scale=scale,
+        )
+        transfer.fit(model, tables.Source(data, sheet, decimal), support, background, chosen)
         jobs.finish(model, output)
 
 

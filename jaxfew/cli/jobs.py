@@ -7,14 +7,16 @@ from typing import Any
 import typer
 
 from jaxfew import store
-from jaxfew.cli import classifier, novelty, tables
+from jaxfew.cli import classifier, novelty, tables, transfer
 from jaxfew.cli.output import write_csv
 from jaxfew.cli.running import about, check_output, printable, say
 from jaxfew.cli.tables import Source
 
 
 def _job(model: Any) -> ModuleType:
-    return {"OneClassGP": novelty, "GPClassifier": classifier}[model.estimator_name]
+    return {"OneClassGP": novelty, "GPClassifier": classifier, "TransferGP": transfer}[
+        model.estimator_name
+    ]
 
 
 def _show(lines: list[str]) -> None:

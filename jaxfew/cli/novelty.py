@@ -19,7 +19,7 @@ _NOVEL = {"1", "true", "yes", "novel", "anomaly", "anomalous", "abnormal", "outl
 _NOVEL |= {"nok", "bad", "fail", "defect", "defective", "faulty"}
 
 
-def _is_novel(table: Table, column: str, normal: str | None) -> np.ndarray:
+def is_novel(table: Table, column: str, normal: str | None) -> np.ndarray:
     def plain(label: str) -> str:
         return fold(label).removesuffix(".0").removeprefix("+")
 
@@ -43,7 +43,7 @@ def _examples(
     """The rows of the kind wanted. Labels that are all alike say nothing against that."""
     for column in filter(None, table.find_all(tables.named(assigned, "label"))):
         if normal is not None or len(set(table.text(column).tolist())) > 1:
-            kept = _is_novel(table, column, normal) == novel
+            kept = is_novel(table, column, normal) == novel
             if not kept.any():
                 raise ValueError(
                     f"column {column!r} marks no row as {'novel' if novel else 'normal'}"
@@ -102,19 +102,26 @@ def predict(model: OneClassModel, table: Table) -> dict[str, Any]:
 
 
 def evaluate(model: OneClassModel, table: Table, column: str, normal: str | None) -> list[str]:
-    truth = _is_novel(table, column, normal)
+    truth = is_novel(table, column, normal)
     learned = tables.features(table, tables.roles_of(model))
     scores = model.score_samples(learned, _groups_to_centre(model, table))
-    flagged, lines = scores < model.offset_, []
+    lines = describe_alarms(truth, -scores, scores < model.offset_, "Anomalies caught")
+    return [*lines, _promise(model)]
+
+
+def describe_alarms(
+    truth: np.ndarray, scores: np.ndarray, alarms: np.ndarray, hits: str
+) -> list[str]:
+    lines = []
     if truth.any() and not truth.all():
-        lines.append(f"ROC AUC: {metrics.roc_auc(truth, -scores):.4f}")
-        lines.append(f"Average precision: {metrics.average_precision(truth, -scores):.4f}")
-    for title, rows in (("Anomalies caught", truth), ("False alarms", ~truth)):
+        lines.append(f"ROC AUC: {metrics.roc_auc(truth, scores):.4f}")
+        lines.append(f"Average precision: {metrics.average_precision(truth, scores):.4f}")
+    for title, rows in ((hits, truth), ("False alarms", ~truth)):
         if rows.any():
             lines.append(
-                f"{title}: {flagged[rows].sum()} of {rows.sum()} ({flagged[rows].mean():.1%})"
+                f"{title}: {alarms[rows].sum()} of {rows.sum()} ({alarms[rows].mean():.1%})"
             )
-    return [*lines, _promise(model)]
+    return lines
 
 
 def _promise(model: OneClassModel) -> str:

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 from jaxfew.estimators.one_class import FewExamplesWarning
 
 if TYPE_CHECKING:
-    from jaxfew.estimators.scikit_learn import GPClassifier, OneClassGP
+    from jaxfew.estimators.scikit_learn import GPClassifier, OneClassGP, TransferGP
 
-__all__ = ["FewExamplesWarning", "GPClassifier", "OneClassGP"]
+__all__ = ["FewExamplesWarning", "GPClassifier", "OneClassGP", "TransferGP"]
 
 
 def __getattr__(name: str) -> Any:

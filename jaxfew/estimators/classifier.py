@@ -6,7 +6,7 @@ from typing import Any, Self
 import jax
 import numpy as np
 
-from jaxfew import gp, kernels, scaling
+from jaxfew import gp, kernels
 from jaxfew.batching import compiled
 from jaxfew.estimators import labels as labelling
 from jaxfew.estimators.columns import Columns, as_table
@@ -15,11 +15,11 @@ from jaxfew.estimators.one_class import Examples, OneClassModel
 from jaxfew.estimators.padding import cast, pad
 from jaxfew.estimators.preparation import (
     apply_to_rows,
-    check_for_kernel,
     check_kernel_and_scale,
     checked,
     scale_rows,
     scaling_for,
+    z_scores,
 )
 from jaxfew.scaling import Scaling
 
@@ -32,6 +32,17 @@ class LabelledExamples:
     columns: Columns
     values: np.ndarray
     labels: np.ndarray
+
+    @classmethod
+    def none_like(cls, X: Any) -> Self:
+        columns = Columns.of(X)
+        return cls(columns, np.empty((0, len(columns.names))), np.empty(0))
+
+    def extended(self, model: Model, X: Any, y: Any) -> "LabelledExamples":
+        columns = self.columns.extended(X, model.estimator_name)
+        values = np.vstack([self.values, model._read(columns, X)], dtype=float)
+        labels = labelling.join(self.labels, labelling.as_labels(y, len(X)))
+        return LabelledExamples(columns, values, labels)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -112,9 +123,7 @@ class ClassifierModel(Model):
     def fit(self, X: Any, y: Any) -> Self:
         """Learn from labelled rows. NaN marks an empty cell, and text in a frame a category."""
         X = as_table(X)
-        columns = Columns.of(X)
-        nothing = LabelledExamples(columns, np.empty((0, len(columns.names))), np.empty(0))
-        return self._add(nothing, X, y, np.empty(0))
+        return self._add(LabelledExamples.none_like(X), X, y, np.empty(0))
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
         """Add rows, of old or new classes. The result is that of `fit` on all rows so far.
@@ -176,21 +185,14 @@ class ClassifierModel(Model):
     def kernel_(self) -> kernels.Kernel:
         return self.classifier_.kernel
 
-    def _read(self, columns: Columns, X: Any) -> np.ndarray:
-        values = columns.read(X, self.estimator_name)
-        check_for_kernel(self.kernel, self.scale, values, columns)
-        return values
-
     def _add(self, old: LabelledExamples, X: Any, y: Any, announced: np.ndarray) -> Self:
         """Changes nothing on `self` unless all of it succeeds."""
         require_one_of("inference", self.inference, ("regression", "laplace", "ep"))
         require_one_of("likelihood", self.likelihood, tuple(_LIKELIHOODS))
         check_kernel_and_scale(self.kernel, self.scale)
         refuse_too_many(len(old.values) + len(X))
-        columns = old.columns.extended(X, self.estimator_name)
-        values = np.vstack([old.values, self._read(columns, X)], dtype=float)
-        labels = labelling.join(old.labels, labelling.as_labels(y, len(X)))
-        examples = LabelledExamples(columns, values, labels)
+        examples = old.extended(self, X, y)
+        columns, values, labels = examples.columns, examples.values, examples.labels
         seen, codes, counts = np.unique(labels, return_inverse=True, return_counts=True)
         classes = np.unique(labelling.join(seen, announced))
         labelling.class_weights(self.class_weight, seen, counts)
@@ -225,7 +227,7 @@ class ClassifierModel(Model):
         scale = (
             scaling_for(kernel, features, self.scale)
             if kernel
-            else self._scaling(features, columns)
+            else z_scores(features, columns, self.scale)
         )
         # A few parameters need few rows, as long as each class keeps some.
         sample = labelling.stratified_sample(codes, min(max(512, 20 * len(counts)), 1024))
@@ -245,14 +247,6 @@ class ClassifierModel(Model):
             max_steps=40 if worthwhile else 0,
         )
         return Classifier(scale, cast(kernel), float(noise), self.inference, cast(likelihood))
-
-    def _scaling(self, features: np.ndarray, columns: Columns) -> Scaling:
-        measured = ~columns.is_category[columns.sources]
-        spread = np.ones(len(measured))
-        if measured.any() and self.scale != "none":
-            shared = None if self.scale == "auto" else self.scale == "shared"
-            spread[measured] = scaling.z_scores(features[:, measured], shared).spread
-        return Scaling(scaling.mean(features), spread, np.zeros(()))
 
 
 def _condition(found: Classifier, examples: LabelledExamples) -> gp.Posterior:

@@ -6,6 +6,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from jaxfew import kernels
+from jaxfew.estimators.columns import Columns
+
 MAX_ROWS = 10_000
 
 
@@ -29,14 +32,40 @@ def refuse_too_many(rows: int, limit: int = MAX_ROWS) -> None:
         raise ValueError(f"{rows:,} rows are more than the limit of {limit:,}; use a sample")
 
 
+def _check_for_kernel(
+    kernel: kernels.Kernel | None, scale: str, values: np.ndarray, columns: Columns
+) -> None:
+    """Name the column that a user's kernel cannot take."""
+    if kernel is None:
+        return
+    sources, scaled = columns.sources, scale in ("columns", "shared")
+    bins = sorted({sources[each] for each in kernel.histogram_columns(tuple(range(len(sources))))})
+    if bins and scaled:
+        raise ValueError("scaling would make bins negative; use scale='none' with this kernel")
+    negative = (values[:, bins] < 0).any(axis=0) & ~columns.is_category[bins]
+    if negative.any():
+        name = columns.names[bins[np.argmax(negative)]]
+        raise ValueError(f"column {name!r} has a negative value, but the kernel needs histograms")
+    if not (scaled or kernel.stationary) and np.isnan(values).any():
+        name = columns.names[np.argmax(np.isnan(values).any(axis=0))]
+        raise ValueError(f"column {name!r} contains NaN, which this kernel cannot fill in")
+
+
 class Model:
     """Attributes that end in an underscore are the fitted state, and go into model files."""
 
     estimator_name: ClassVar[str]
     examples_: Any
+    kernel: kernels.Kernel | None
+    scale: str
 
     def _parameters(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
+
+    def _read(self, columns: Columns, X: Any) -> np.ndarray:
+        values = columns.read(X, self.estimator_name)
+        _check_for_kernel(self.kernel, self.scale, values, columns)
+        return values
 
     def _restore(self) -> None:
         """Rebuild what a model file leaves out."""

@@ -14,7 +14,6 @@ from jaxfew.estimators.model import Model, refuse_too_many, require_one_of, requ
 from jaxfew.estimators.padding import cast, pad
 from jaxfew.estimators.preparation import (
     apply_to_rows,
-    check_for_kernel,
     check_kernel_and_scale,
     checked,
     scale_rows,
@@ -227,11 +226,6 @@ class OneClassModel(Model):
         require_one_of("kind", self.kind, oneclass.KINDS[:4])
         check_kernel_and_scale(self.kernel, self.scale)
 
-    def _read(self, columns: Columns, X: Any) -> np.ndarray:
-        values = columns.read(X, self.estimator_name)
-        check_for_kernel(self.kernel, self.scale, values, columns)
-        return values
-
     def _required_groups(self, groups: Any, rows: int) -> list[str]:
         if groups is None:
             raise ValueError("this model works with groups, so every row needs its group")
@@ -264,7 +258,9 @@ class OneClassModel(Model):
         if self.centre_groups and examples.groups is not None:
             centres = grouping.group_centres(examples.values, examples.groups)
         normal, anomalies = _centred(examples, centres)
-        detector = dataclasses.replace(self._design(examples, normal, anomalies), group_centres=centres)
+        detector = dataclasses.replace(
+            self._design(examples, normal, anomalies), group_centres=centres
+        )
         posterior = _condition(detector, examples.columns.expand(normal))
         left_out, weights = self._leave_out(examples, normal, anomalies)
         caught = np.empty(0)

@@ -65,20 +65,11 @@ def check_kernel_and_scale(kernel: Any, scale: Any) -> None:
     require("kernel", kernel, valid, "None or a kernel from jaxfew.kernels")
 
 
-def check_for_kernel(
-    kernel: kernels.Kernel | None, scale: str, values: np.ndarray, columns: Columns
-) -> None:
-    """Name the column that a user's kernel cannot take."""
-    if kernel is None:
-        return
-    sources, scaled = columns.sources, scale in ("columns", "shared")
-    bins = sorted({sources[each] for each in kernel.histogram_columns(tuple(range(len(sources))))})
-    if bins and scaled:
-        raise ValueError("scaling would make bins negative; use scale='none' with this kernel")
-    negative = (values[:, bins] < 0).any(axis=0) & ~columns.is_category[bins]
-    if negative.any():
-        name = columns.names[bins[np.argmax(negative)]]
-        raise ValueError(f"column {name!r} has a negative value, but the kernel needs histograms")
-    if not (scaled or kernel.stationary) and np.isnan(values).any():
-        name = columns.names[np.argmax(np.isnan(values).any(axis=0))]
-        raise ValueError(f"column {name!r} contains NaN, which this kernel cannot fill in")
+def z_scores(features: np.ndarray, columns: Columns, scale: str) -> Scaling:
+    """The scaling in front of a Gaussian kernel. Categories stay 0 and 1 apart."""
+    measured = ~columns.is_category[columns.sources]
+    spread = np.ones(len(measured))
+    if measured.any() and scale != "none":
+        shared = None if scale == "auto" else scale == "shared"
+        spread[measured] = scaling.z_scores(features[:, measured], shared).spread
+    return Scaling(scaling.mean(features), spread, np.zeros(()))

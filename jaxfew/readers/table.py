@@ -89,6 +89,16 @@ class Table:
         )
 
     @classmethod
+    def stack(cls, parts: list[Self]) -> Self:
+        """The rows of tables that have the same columns."""
+        columns = {
+            name: np.concatenate([p.columns[name] for p in parts]) for name in parts[0].columns
+        }
+        return dataclasses.replace(
+            parts[0], columns=columns, rows=np.concatenate([p.rows for p in parts])
+        )
+
+    @classmethod
     def from_columns(cls, names: list[str], columns: Iterable[np.ndarray], **fields: Any) -> Self:
         if repeated := [name for name, count in Counter(names).items() if count > 1]:
             raise ValueError(f"more than one column is named {quote_all(repeated)}; rename them")

@@ -7,11 +7,12 @@ import jax
 import numpy as np
 
 from jaxfew import gp, kernels, oneclass, scaling
-from jaxfew.estimators import classifier, columns, one_class
+from jaxfew.estimators import classifier, columns, one_class, transfer
 from jaxfew.estimators.model import Model
 
 MODELS: dict[str, Any] = {
-    kind.estimator_name: kind for kind in (one_class.OneClassModel, classifier.ClassifierModel)
+    kind.estimator_name: kind
+    for kind in (one_class.OneClassModel, classifier.ClassifierModel, transfer.TransferModel)
 }
 
 # The names of these types and of their fields are part of the file format.
@@ -26,6 +27,7 @@ _TYPES: dict[str, Any] = {
         one_class.Detector,
         classifier.LabelledExamples,
         classifier.Classifier,
+        transfer.Borrower,
         gp.Link,
         gp.Logistic,
         gp.Probit,

@@ -1,0 +1,338 @@
+"""A detector for a new class, or a new instrument, that borrows from older ones."""
+
+import dataclasses
+import warnings
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Self
+
+import jax
+import numpy as np
+
+from jaxfew import kernels, metrics, oneclass, scaling, transfer
+from jaxfew.batching import bucket, compiled
+from jaxfew.estimators import groups as grouping
+from jaxfew.estimators.classifier import LabelledExamples
+from jaxfew.estimators.columns import Columns, as_table
+from jaxfew.estimators.model import Model, refuse_too_many, require, require_positive
+from jaxfew.estimators.padding import cast, pad
+from jaxfew.estimators.preparation import (
+    apply_to_rows,
+    check_kernel_and_scale,
+    checked,
+    scale_rows,
+    scaling_for,
+    z_scores,
+)
+from jaxfew.readers import wordnet
+from jaxfew.scaling import Scaling
+
+MAX_SUPPORT_ROWS = 50_000
+_MOST_PER_TASK = 512
+_MOST_ENTRIES = 100_000_000
+
+
+@dataclasses.dataclass(frozen=True)
+class Borrower:
+    """What fitting found. The mixture follows from it and the examples."""
+
+    scaling: Scaling | None
+    kernel: kernels.Kernel
+    noise: float
+    target: Any
+    background: Any
+    tasks: np.ndarray
+    support: np.ndarray
+    """For each task, the examples that it uses, padded with -1."""
+
+
+class _Problem(NamedTuple):
+    x: np.ndarray
+    y: np.ndarray
+    mask: np.ndarray
+    x_support: np.ndarray
+    support_mask: np.ndarray
+    rows: np.ndarray
+
+
+@compiled
+def _scores(model: transfer.Model, x: Any, one_class: bool) -> jax.Array:
+    """With the model, and learning alone."""
+    alone = dataclasses.replace(model, weight=0 * model.weight)
+    moments = [transfer.predict(each, x) for each in (model, alone)]
+    return jax.numpy.stack([-variance if one_class else mean for mean, variance in moments], axis=1)
+
+
+class TransferModel(Model):
+    """Detects a class from very few examples, with help from the classes that resemble it.
+
+    `fit` takes all rows in X: every label but `target` and `background` is a support task.
+
+    Args:
+        target: The label to detect. The default is the rarest.
+        background: The label of the negative rows. Without one, it is novelty detection:
+            the target's rows are normal, and `predict` gives 1 or -1.
+        false_alarm_rate: The fraction of background rows that may be taken for the
+            target or, without a background, of normal rows that may be flagged.
+        kernel: Any `jaxfew.kernels.Kernel`. The default is Gaussian, and exp(-2) at the
+            typical distance.
+        noise: The variance of the noise.
+        best: How many support tasks may contribute.
+        criterion: As for `transfer.fit`.
+        similarity: Keeps only `n_candidates` tasks. It is "resnik" or "path" for WordNet,
+            a mapping from label to similarity, or a matrix over the sorted labels.
+        n_candidates: Tasks of unknown similarity stay candidates beside these.
+        scale: As for `GPClassifier`.
+
+    Attributes:
+        tasks_: The labels of the support tasks, which `rho_` and `weight_` follow.
+        gain_: The gain over learning alone, on rows that took no part in the choice: in
+            ROC AUC or, without a background, as the fraction of variance removed. It is
+            None with one example.
+        n_shared_: How many support rows were left out for being rows of the target.
+        offset_: The threshold on `score_samples`.
+
+    Example:
+        >>> from jaxfew.estimators import TransferGP
+        >>> x = [[5], [4.5], [5.5], [6], [0], [1], [2], [-1]]
+        >>> y = ["new", "old", "old", "old", "other", "other", "other", "other"]
+        >>> TransferGP("new", "other").fit(x, y).predict([[5.8], [0.5]]).tolist()
+        ['new', 'other']
+    """
+
+    estimator_name = "TransferGP"
+    examples_: LabelledExamples
+
+    def __init__(
+        self,
+        target: Any = None,
+        background: Any = None,
+        *,
+        false_alarm_rate: float = 0.05,
+        kernel: kernels.Kernel | None = None,
+        noise: float = 0.02,
+        best: int = 10,
+        criterion: Any = "pairwise",
+        similarity: Any = None,
+        n_candidates: int = 10,
+        scale: str = "auto",
+    ) -> None:
+        self.target = target
+        self.background = background
+        self.false_alarm_rate = false_alarm_rate
+        self.kernel = kernel
+        self.noise = noise
+        self.best = best
+        self.criterion = criterion
+        self.similarity = similarity
+        self.n_candidates = n_candidates
+        self.scale = scale
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Learn from the rows of the target, the background and all support tasks."""
+        X = as_table(X)
+        return self._add(LabelledExamples.none_like(X), X, y, self.target)
+
+    def partial_fit(self, X: Any, y: Any) -> Self:
+        """Add rows with any label. The target stays the same."""
+        if not hasattr(self, "examples_"):
+            return self.fit(X, y)
+        return self._add(self.examples_, as_table(X), y, self.borrower_.target)
+
+    def score_samples(self, X: Any) -> np.ndarray:
+        """Higher is more like the target."""
+        values = self._read(self._examples.columns, as_table(X))
+        scores = self._score(self.borrower_, self._mixture, self.examples_.columns, values)[:, 0]
+        return np.where(np.isnan(values).all(axis=1), -1e6, scores)
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """`score_samples` less `offset_`: positive for the target."""
+        return self.score_samples(X) - self.offset_
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The target's or the background's label, or without a background 1 or -1."""
+        return self.classes_[self._is_target(self.score_samples(X)).astype(int)]
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """For `classes_`. The odds are even at the threshold, however rare the target is."""
+        probability = self._probability(self.score_samples(X))
+        return np.column_stack([1 - probability, probability])
+
+    def p_values(self, X: Any) -> np.ndarray:
+        """How often a background row scores this high or, without any, a normal row this low."""
+        return self._p_values(self.score_samples(X))
+
+    @property
+    def classes_(self) -> np.ndarray:
+        found = self.borrower_
+        return np.array([-1, 1] if found.background is None else [found.background, found.target])
+
+    @property
+    def offset_(self) -> float:
+        require_positive("false_alarm_rate", self.false_alarm_rate, below=1)
+        threshold = oneclass.threshold(self._side * self.left_out_scores_, self.false_alarm_rate)
+        return self._side * float(threshold)
+
+    @property
+    def promised_rate_(self) -> float:
+        return float(oneclass.promised_rate(self.left_out_scores_, self.false_alarm_rate))
+
+    @property
+    def _side(self) -> int:
+        """Alarms are low scores among normal rows, and high ones among the background."""
+        return 1 if self.borrower_.background is None else -1
+
+    def _p_values(self, scores: np.ndarray) -> np.ndarray:
+        return oneclass.p_values(self._side * self.left_out_scores_, self._side * scores)
+
+    def _is_target(self, scores: np.ndarray) -> np.ndarray:
+        return scores >= self.offset_ if self._side == 1 else scores > self.offset_
+
+    def _probability(self, scores: np.ndarray) -> np.ndarray:
+        return transfer.probability(scores, self.left_out_scores_, self.offset_)
+
+    def _add(self, old: LabelledExamples, X: Any, y: Any, target: Any) -> Self:
+        """Changes nothing on `self` unless all of it succeeds."""
+        require_positive("false_alarm_rate", self.false_alarm_rate, below=1)
+        require_positive("noise", self.noise)
+        for name in ("best", "n_candidates"):
+            value = getattr(self, name)
+            require(
+                name, value, isinstance(value, int | np.integer) and value > 0, "a count from 1"
+            )
+        check_kernel_and_scale(self.kernel, self.scale)
+        refuse_too_many(len(old.values) + len(X), MAX_SUPPORT_ROWS)
+        examples = old.extended(self, X, y)
+        found = self._design(examples, target)
+        problem = _problem(found, examples)
+        mixture = self._fit_mixture(found, problem)
+        shared = np.asarray(mixture.shared)
+        # Otherwise a copy would come back into play whenever its twin is held out.
+        problem = problem._replace(support_mask=problem.support_mask & ~shared)
+        left_out, gain = self._hold_out(found, examples, problem)
+        if found.background is not None:
+            left_out = np.asarray(mixture.left_out_mean, float)[problem.mask & (problem.y < 0)]
+        self.examples_, self.borrower_, self.tasks_ = examples, found, found.tasks
+        self.rho_, self.weight_ = (
+            np.asarray(each, float) for each in (mixture.rho, mixture.weight)
+        )
+        self.left_out_scores_, self.gain_, self.n_shared_ = left_out, gain, int(shared.sum())
+        self._restore()
+        return self
+
+    def _restore(self) -> None:
+        found, used = self.borrower_, np.argsort(-self.weight_, kind="stable")
+        used = used[: max(1, np.count_nonzero(self.weight_))]
+        problem = _problem(dataclasses.replace(found, support=found.support[used]), self.examples_)
+        fixed = cast({"rho": self.rho_[used], "weight": self.weight_[used]})
+        self._mixture = self._fit_mixture(
+            found, problem, best=len(used), criterion="pairwise", **fixed
+        )
+
+    def _fit_mixture(self, found: Borrower, problem: _Problem, **options: Any) -> transfer.Model:
+        x, y, mask, x_support, support_mask, _ = problem
+        options = {"best": int(self.best), "criterion": self.criterion} | options
+        mixture = transfer.fit(
+            cast(found.kernel),
+            x,
+            y,
+            x_support,
+            found.noise,
+            mask=mask,
+            support_mask=support_mask,
+            **options,
+        )
+        checked(mixture._alone)
+        if not np.isfinite(np.asarray(mixture.left_out_mean)).all():
+            raise ValueError("the kernel matrix of a support task is not positive definite")
+        return mixture
+
+    def _candidates(self, labels: np.ndarray, target: Any, is_task: np.ndarray) -> np.ndarray:
+        given, tasks = self.similarity, labels[is_task]
+        if given is None:
+            return tasks
+        if isinstance(given, str):
+            values = wordnet.similarity(str(target), map(str, tasks.tolist()), given)
+        elif isinstance(given, Mapping):
+            values = np.array([given.get(task, np.nan) for task in tasks.tolist()], float)
+        else:
+            shape = (len(labels),) * 2
+            require("similarity's shape", np.shape(given), np.shape(given) == shape, str(shape))
+            values = np.asarray(given, float)[labels == target][0, is_task]
+        if np.isnan(values).any():
+            unknown = tasks[np.isnan(values)].tolist()
+            warnings.warn(
+                f"no similarity of {target!r} to {unknown}; they stay candidates", stacklevel=5
+            )
+        return tasks[np.asarray(transfer.preselect(cast(values), int(self.n_candidates)))]
+
+    def _design(self, examples: LabelledExamples, target: Any) -> Borrower:
+        labels, counts = np.unique(examples.labels, return_counts=True)
+        known, background = labels.tolist(), self.background
+        require("background", background, background in [None, *known], "None or a label in y")
+        is_background = np.array([label == background for label in known])
+        if target is None:
+            target = known[np.argmin(np.where(is_background, np.inf, counts))]
+        require("target", target, target in known and target != background, "another label in y")
+        is_task = ~is_background & (labels != target)
+        if not is_task.any():
+            raise ValueError(
+                "there is no support task: y needs a class besides target and background"
+            )
+        own = int(counts[~is_task].sum())
+        refuse_too_many(own)
+        tasks = self._candidates(labels, target, is_task)
+        most = min(_MOST_PER_TASK, counts[np.isin(labels, tasks)].max())
+        most = max(1, min(most, _MOST_ENTRIES // (len(tasks) * max(own, most))))
+        support = np.full((len(tasks), bucket(int(most))), -1)
+        for row, task in zip(support, tasks, strict=True):
+            members = np.flatnonzero(examples.labels == task)
+            count = min(len(members), most)
+            row[:count] = members[np.arange(count) * len(members) // count]
+        features, kernel = examples.columns.expand(examples.values), self.kernel
+        if kernel is None:
+            scale = z_scores(features, examples.columns, self.scale)
+            kernel = kernels.Gaussian(1 / (scaling.total_variance(scale(features)) or 1))
+            return Borrower(scale, kernel, float(self.noise), target, background, tasks, support)
+        found = scaling_for(kernel, features, self.scale)
+        return Borrower(found, kernel, float(self.noise), target, background, tasks, support)
+
+    def _hold_out(
+        self, found: Borrower, examples: LabelledExamples, problem: _Problem
+    ) -> tuple[np.ndarray, float | None]:
+        """The target's scores when held out from every choice, and the gain on them."""
+        positive, one_class = problem.y[problem.mask] > 0, found.background is None
+        values, units = examples.values[problem.rows], np.zeros(len(positive), int)
+        units[~positive] = np.arange(np.sum(~positive))
+        units[positive] = grouping.independent_units(values[positive], None, not one_class)
+        most = min(units[side].max() + 1 for side in (positive, ~positive) if side.any())
+        if most < 2:
+            return np.full(1, -np.inf), None
+        scores, gains = np.empty((len(units), 2)), []
+        for held in grouping.folds(units, min(most, 16 if one_class else 5)):
+            mask = problem.mask & ~np.pad(held, (0, len(problem.mask) - len(held)))
+            mixture = self._fit_mixture(found, problem._replace(mask=mask))
+            scores[held] = self._score(found, mixture, examples.columns, values[held])
+            if not one_class:
+                labels, real = pad(positive[held])
+                areas = [float(metrics.roc_auc(labels, pad(s)[0], real)) for s in scores[held].T]
+                gains.append(areas[0] - areas[1])
+        gain = 1 - scores[:, 0].mean() / scores[:, 1].mean() if one_class else np.mean(gains)
+        return scores[:, 0], float(gain)
+
+    @staticmethod
+    def _score(
+        found: Borrower, mixture: transfer.Model, columns: Columns, values: np.ndarray
+    ) -> np.ndarray:
+        one_class = found.background is None
+        return apply_to_rows(
+            lambda x: _scores(mixture, x, one_class), found.scaling, columns, values
+        )
+
+
+def _problem(found: Borrower, examples: LabelledExamples) -> _Problem:
+    scaled = cast(scale_rows(found.scaling, examples.columns.expand(examples.values)))
+    own = [found.target] if found.background is None else [found.target, found.background]
+    rows = np.flatnonzero(np.isin(examples.labels, own))
+    x, mask = pad(scaled[rows])
+    y, _ = pad(np.where(examples.labels[rows] == found.target, 1, -1))
+    return _Problem(x, y, mask, scaled[found.support], found.support >= 0, rows)

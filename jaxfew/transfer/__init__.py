@@ -1,0 +1,29 @@
+"""Transfer from related tasks with dependent Gaussian processes (thesis 3.4)."""
+
+from jaxfew.transfer import baselines
+from jaxfew.transfer.coupling import Grams
+from jaxfew.transfer.joint import fit_jointly, share_labels
+from jaxfew.transfer.mixture import Model, predict, predict_gram, probability
+from jaxfew.transfer.selection import fit, fit_gram, left_out_loss, preselect
+from jaxfew.transfer.tasks import Full, Star, TaskKernel, Uniform, on_target, stack_tasks
+
+__all__ = [
+    "Full",
+    "Grams",
+    "Model",
+    "Star",
+    "TaskKernel",
+    "Uniform",
+    "baselines",
+    "fit",
+    "fit_gram",
+    "fit_jointly",
+    "left_out_loss",
+    "on_target",
+    "predict",
+    "predict_gram",
+    "preselect",
+    "probability",
+    "share_labels",
+    "stack_tasks",
+]

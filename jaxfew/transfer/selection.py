@@ -1,0 +1,173 @@
+"""Fit each support task's rho, and decide how much to trust it (thesis 3.4.3)."""
+
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float
+
+from jaxfew.batching import compiled, take_rows
+from jaxfew.kernels.base import Inputs, Kernel
+from jaxfew.linalg import matmul
+from jaxfew.transfer import criteria, search, weighting
+from jaxfew.transfer.coupling import (
+    Coupling,
+    Grams,
+    Labels,
+    LeftOut,
+    Target,
+    couple,
+    grams_of,
+    labels_of,
+    shared_rows,
+)
+from jaxfew.transfer.criteria import Criterion
+from jaxfew.transfer.mixture import Model, PerTask
+
+
+def _per_task(value: Array | float, grams: Grams) -> PerTask:
+    return jnp.broadcast_to(jnp.asarray(value, grams.target.dtype), grams.cross.shape[:1])
+
+
+def _without_shared(grams: Grams, labels: Labels) -> tuple[Labels, Array]:
+    shared = shared_rows(jax.lax.stop_gradient(grams), labels)
+    return labels._replace(support_mask=labels.support_mask & ~shared), shared
+
+
+@compiled
+def fit_gram(
+    grams: Grams,
+    y: Array,
+    noise: Array | float = 0.01,
+    *,
+    y_support: Array | None = None,
+    mask: Array | None = None,
+    support_mask: Array | None = None,
+    rho: Array | float | None = None,
+    weight: Array | None = None,
+    criterion: Criterion = "pairwise",
+    best: int = 10,
+) -> Model:
+    """`fit` on Gram blocks. Predict from it with `predict_gram`."""
+    judge = criteria.by_name(criterion)
+    labels, shared = _without_shared(grams, labels_of(grams, y, y_support, mask, support_mask))
+    target, dtype = Target.of(grams, labels, noise), grams.target.dtype
+    fixed = None if rho is None else _per_task(rho, grams)
+    couplings = couple(target, grams, labels, noise, fixed)
+    one_class = ~jnp.any(labels.mask & (labels.y <= 0))
+
+    def loss_of(left_out: LeftOut) -> Array:
+        # Without a background there is nothing to rank, and only the evidence speaks.
+        return jnp.where(
+            one_class, -left_out.log_evidence_gain, judge(left_out, labels.y, labels.mask)
+        )
+
+    def find(coupling: Coupling) -> Array:
+        method = search.golden_section if criterion in criteria.STEPWISE else search.by_gradient
+        return method(lambda value: loss_of(coupling.left_out(target, value)), dtype)[0]
+
+    usable = labels.support_mask.any(axis=1)
+    rho = jnp.where(usable, jax.vmap(find)(couplings) if fixed is None else fixed, 0)
+    left_out = jax.vmap(lambda coupling, value: coupling.left_out(target, value))(couplings, rho)
+    alone = target.alone()
+    loss, count = jax.vmap(loss_of)(left_out), min(best, len(rho))
+    if weight is None and (best == 1 or fixed is not None):
+        # An equal share for each of the best, so that rho = 1 is pooling.
+        order = jnp.where(usable, -jax.lax.stop_gradient(loss), -jnp.inf)
+        picked = usable & (jnp.argsort(jnp.argsort(-order)) < count)
+        weight = picked / jnp.maximum(picked.sum(), 1)
+    elif weight is None:
+        weight = weighting.trust(left_out, alone, labels, usable & (rho > 0), count)
+    weight = _per_task(weight, grams)
+    chosen = jax.lax.top_k(weight, count)[1]
+    mean = alone.mean + matmul(weight[chosen], left_out.mean[chosen] - alone.mean)
+    kept = take_rows(couplings, chosen), labels.support_mask[chosen]
+    return Model(rho, weight, loss, shared, mean, target.posterior, chosen, *kept)
+
+
+@compiled
+def fit(
+    kernel: Kernel,
+    x: Inputs,
+    y: Array,
+    x_support: Inputs,
+    noise: Array | float = 0.01,
+    *,
+    y_support: Array | None = None,
+    mask: Array | None = None,
+    support_mask: Array | None = None,
+    rho: Array | float | None = None,
+    weight: Array | None = None,
+    criterion: Criterion = "pairwise",
+    best: int = 10,
+) -> Model:
+    """Learn a target task with the help of whichever support tasks resemble it.
+
+    Args:
+        kernel: The covariance within a task.
+        x: The target's rows.
+        y: +1 for the class and -1 for the background. With no -1, it is one-class
+            transfer, and tasks are judged by the conditional evidence.
+        x_support: Shaped (tasks, examples, ...).
+        noise: The variance of the noise.
+        y_support: The support's labels. By default all are +1, and the target's
+            background serves every task (3.4.2.1).
+        mask: False for padding among the target's rows.
+        support_mask: False for padding, so that tasks may differ in size.
+        rho: Fixes the correlations, instead of fitting them. The `best` tasks then get
+            equal weights, and the result can be differentiated.
+        weight: Fixes the weights. At most `best` of them may be above zero.
+        criterion: See `transfer.criteria`. Smooth ones are fitted by gradient. The step
+            functions "average_precision" and "auc" use golden-section search.
+        best: How many tasks may contribute. With 1, the task with the lowest loss gets
+            all the weight. That and "average_precision" is the thesis's method.
+
+    Example:
+        >>> from jaxfew import kernels
+        >>> x, y = jnp.array([5.0, 0.0, 0.5, 1.0]), jnp.array([1, -1, -1, -1])
+        >>> tasks = jnp.array([[4.6, 5.3, 5.8], [0.2, 0.7, 1.2]])
+        >>> fit(kernels.Gaussian(), x, y, tasks).weight.round(1).tolist()
+        [1.0, 0.0]
+    """
+    grams, x, x_support = grams_of(kernel, x, x_support, mask, support_mask)
+    model = fit_gram(
+        grams,
+        y,
+        noise,
+        y_support=y_support,
+        mask=mask,
+        support_mask=support_mask,
+        rho=rho,
+        weight=weight,
+        criterion=criterion,
+        best=best,
+    )
+    chosen = take_rows(x_support, model._chosen)
+    return dataclasses.replace(model, _kernel=kernel, _x=x, _x_support=chosen)
+
+
+@compiled
+def left_out_loss(
+    kernel: Kernel,
+    x: Inputs,
+    y: Array,
+    x_support: Inputs,
+    rho: Array | float,
+    noise: Array | float = 0.01,
+    **options: Array | Criterion | None,
+) -> PerTask:
+    """What `fit` minimises, for each task at its `rho`. It is differentiable in everything.
+
+    The options are `y_support`, `mask`, `support_mask` and `criterion`, as for `fit`.
+    """
+    return fit(kernel, x, y, x_support, noise, rho=rho, **options).loss  # type: ignore[arg-type]
+
+
+@compiled
+def preselect(similarity: Float[Array, " tasks"], count: int = 10) -> Bool[Array, " tasks"]:
+    """The `count` tasks most similar to the target (3.4.4), with ties, and any that are NaN.
+
+    Pass `support_mask & preselect(...)[:, None]` to `fit`.
+    """
+    known = jnp.where(jnp.isnan(similarity), -jnp.inf, similarity)
+    return jnp.isnan(similarity) | (known >= jnp.sort(known)[-min(count, len(known))])
