@@ -19,6 +19,7 @@ from benchmarks.timing import precisions
 from jaxfew import gp, kernels
 from jaxfew.estimators import GPClassifier
 
+METHODS = "jaxfew", "Logistic", "SVM", "Centroid", "GP, fixed", "GP, tuned"
 DRAWS = {1: 20, 5: 8, 20: 4}
 # scikit-learn tunes one GP per class, which takes minutes from here on.
 MOST_ROWS_TO_TUNE_THEIR_GP = 100
@@ -36,12 +37,13 @@ def their_gp(x, **options):
 
 def answers(x, y, queries, per_class):
     """Each method's labels and probabilities. The SVM has none from one example a class."""
-    tuned = {} if len(x) <= MOST_ROWS_TO_TUNE_THEIR_GP else {"optimizer": None}
     models = {
         "jaxfew": GPClassifier(),
         "Logistic": LogisticRegression(max_iter=1000),
-        "scikit-learn GP": their_gp(x, **tuned),
+        "GP, fixed": their_gp(x, optimizer=None),
     }
+    if len(x) <= MOST_ROWS_TO_TUNE_THEIR_GP:
+        models["GP, tuned"] = their_gp(x)
     found = {name: model.fit(x, y).predict_proba(queries) for name, model in models.items()}
     centroids = np.array([x[y == each].mean(axis=0) for each in np.unique(y)])
     squares = euclidean_distances(queries, centroids, squared=True)
@@ -62,6 +64,7 @@ def calibration_error(confidence, correct):
 
 def few_shot():
     warnings.simplefilter("ignore")
+    print_header("Data", "Per class", *METHODS, "Calibration error", "Pooled")
     for load in (datasets.usps, datasets.letters, datasets.alphadigits):
         x, y = load()
         for per_class, draws in DRAWS.items():
@@ -73,9 +76,8 @@ def few_shot():
                     loss = np.nan if probabilities is None else log_loss(y[test], probabilities)
                     scores[name].append((100 * np.mean(labels == y[test]), loss))
                 ours.append((found["jaxfew"][1].max(axis=1), found["jaxfew"][0] == y[test]))
-            if (load, per_class) == (datasets.usps, 1):
-                print_header("Data", "Per class", *scores, "Calibration error", "Pooled")
-            cells = ("{:.1f} / {:.2f}".format(*np.mean(each, axis=0)) for each in scores.values())
+            means = {name: np.mean(each, axis=0) for name, each in scores.items()}
+            cells = ("{:.1f} / {:.2f}".format(*means[m]) if m in means else "" for m in METHODS)
             errors = (
                 np.mean([calibration_error(*e) for e in ours]),
                 calibration_error(*np.hstack(ours)),

@@ -21,6 +21,7 @@ from jaxfew.estimators.preparation import (
     scaling_for,
     z_scores,
 )
+from jaxfew.gp.classes import Inference
 from jaxfew.scaling import Scaling
 
 _MOST_ENTRIES = 200_000_000  # Laplace and EP keep a square matrix for every class.
@@ -52,7 +53,7 @@ class Classifier:
     scaling: Scaling | None
     kernel: kernels.Kernel
     noise: float
-    inference: Any
+    inference: Inference
     likelihood: Any
     calibration: Any = None
     """A `gp.Link` for regression, and otherwise a temperature."""
@@ -101,7 +102,7 @@ class ClassifierModel(Model):
 
     def __init__(
         self,
-        inference: str = "regression",
+        inference: Inference = "regression",
         *,
         kernel: kernels.Kernel | None = None,
         likelihood: str = "probit",

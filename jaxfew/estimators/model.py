@@ -12,7 +12,7 @@ from jaxfew.estimators.columns import Columns
 MAX_ROWS = 10_000
 
 
-def require(name: str, value: Any, valid: bool, expected: str) -> None:
+def require(name: str, value: Any, valid: bool | np.bool_, expected: str) -> None:
     if not valid:
         raise ValueError(f"{name} must be {expected}, not {value!r}")
 

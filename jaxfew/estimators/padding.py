@@ -1,7 +1,7 @@
 """Hand arrays to JAX in a few sizes, since every new shape compiles again."""
 
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import equinox as eqx
 import jax
@@ -33,7 +33,7 @@ def _pad_to(rows: np.ndarray, size: int) -> np.ndarray:
     return padded
 
 
-def pad(rows: np.ndarray, room: int = 0) -> tuple[np.ndarray, np.ndarray]:
+def pad(rows: np.ndarray, room: int = 0) -> tuple[Any, Any]:
     """Rows padded to the bucket of their number, or of `room`, and the mask of real ones."""
     size = bucket(max(len(rows), room))
     return _pad_to(rows, size), np.arange(size) < len(rows)

@@ -23,6 +23,7 @@ from jaxfew.estimators.preparation import (
     scaling_for,
     z_scores,
 )
+from jaxfew.optimize.ranges import as_float
 from jaxfew.readers import wordnet
 from jaxfew.scaling import Scaling
 
@@ -46,11 +47,13 @@ class Borrower:
 
 
 class _Problem(NamedTuple):
-    x: np.ndarray
-    y: np.ndarray
-    mask: np.ndarray
-    x_support: np.ndarray
-    support_mask: np.ndarray
+    """The arguments of `transfer.fit`, and which example each row of x is."""
+
+    x: Any
+    y: Any
+    mask: Any
+    x_support: Any
+    support_mask: Any
     rows: np.ndarray
 
 
@@ -281,9 +284,9 @@ class TransferModel(Model):
         own = int(counts[~is_task].sum())
         refuse_too_many(own)
         tasks = self._candidates(labels, target, is_task)
-        most = min(_MOST_PER_TASK, counts[np.isin(labels, tasks)].max())
+        most = min(_MOST_PER_TASK, int(counts[np.isin(labels, tasks)].max()))
         most = max(1, min(most, _MOST_ENTRIES // (len(tasks) * max(own, most))))
-        support = np.full((len(tasks), bucket(int(most))), -1)
+        support = np.full((len(tasks), bucket(most)), -1)
         for row, task in zip(support, tasks, strict=True):
             members = np.flatnonzero(examples.labels == task)
             count = min(len(members), most)
@@ -291,7 +294,7 @@ class TransferModel(Model):
         features, kernel = examples.columns.expand(examples.values), self.kernel
         if kernel is None:
             scale = z_scores(features, examples.columns, self.scale)
-            kernel = kernels.Gaussian(1 / (scaling.total_variance(scale(features)) or 1))
+            kernel = kernels.Gaussian(as_float(1 / (scaling.total_variance(scale(features)) or 1)))
             return Borrower(scale, kernel, float(self.noise), target, background, tasks, support)
         found = scaling_for(kernel, features, self.scale)
         return Borrower(found, kernel, float(self.noise), target, background, tasks, support)

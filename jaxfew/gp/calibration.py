@@ -14,6 +14,8 @@ from jaxfew.gp.prediction import leave_one_out
 
 Labels = Int[Array, " n"]
 
+USUAL_LINK = 0.245, 0.7, 1.08  # From two examples a class on.
+
 
 def with_classmates(labels: Labels, mask: Mask, count: int) -> Mask:
     """The real rows whose class is still known when they are left out."""
@@ -74,7 +76,7 @@ class Link(eqx.Module):
 def fit_link(posterior: Posterior, labels: Labels) -> optimize.Result:
     """The `Link` that gives left-out rows the least log loss, under a prior."""
     mean, _ = leave_one_out(posterior)
-    usual, widths = jnp.array([[0.245, 0.7, 1.08], [0.18, 0.45, 0.25]], mean.dtype)
+    usual, widths = jnp.array([USUAL_LINK, (0.18, 0.45, 0.25)], mean.dtype)
 
     def log_prior(link: Link) -> Array:
         return -0.5 * jnp.sum((jnp.log(jnp.stack(jax.tree.leaves(link)) / usual) / widths) ** 2)

@@ -7,6 +7,8 @@ import jax.numpy as jnp
 from jax.scipy.special import erfc
 from jaxtyping import Array
 
+Pair = tuple[Array, Array]
+
 _TAIL = 5.0
 _LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 
@@ -29,7 +31,7 @@ def _smaller_side(z: Array) -> Array:
 
 
 @jax.custom_jvp
-def ratio_and_excess(z: Array) -> tuple[Array, Array]:
+def ratio_and_excess(z: Array) -> Pair:
     """r = pdf(z) / cdf(z), and r + z, which would cancel if it were added up."""
     side, tail = _smaller_side(z), _tail_excess(z)
     ratio = jnp.exp(log_pdf(z)) / jnp.where(z < 0, side, 1 - side)
@@ -37,7 +39,7 @@ def ratio_and_excess(z: Array) -> tuple[Array, Array]:
 
 
 @ratio_and_excess.defjvp
-def _ratio_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[tuple[Array, Array], ...]:
+def _ratio_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Pair, Pair]:
     ratio, excess = ratio_and_excess(*primals)
     return (ratio, excess), (-ratio * excess * tangents[0], (1 - ratio * excess) * tangents[0])
 

@@ -8,6 +8,7 @@ from jaxtyping import Array, Float, Int
 
 from jaxfew import gp, optimize
 from jaxfew.batching import compiled
+from jaxfew.gp.calibration import USUAL_LINK
 from jaxfew.gp.classes import average_label
 from jaxfew.gp.posterior import as_mask, fit_rows, masked_mean, replace
 from jaxfew.kernels.base import Inputs, Kernel
@@ -101,7 +102,7 @@ def share_labels(
     own, borrowed = means[:, :classes], jnp.where(is_rare, 0, means[:, classes:])
 
     def loss(rho: Array) -> Array:
-        logs = gp.Link(0.245, 0.7)(own + is_rare * matmul(borrowed, rho)[:, None])
+        logs = gp.Link(*jnp.array(USUAL_LINK))(own + is_rare * matmul(borrowed, rho)[:, None])
         each_class = jax.vmap(masked_mean, in_axes=1)(-logs, members)
         return each_class.sum() + _SHRINKAGE * jnp.sum(rho**2) / jnp.sqrt(members[:, rare].sum())
 

@@ -1,6 +1,7 @@
 """Fit each support task's rho, and decide how much to trust it (thesis 3.4.3)."""
 
 import dataclasses
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -164,7 +165,7 @@ def left_out_loss(
 
 
 @compiled
-def preselect(similarity: Float[Array, " tasks"], count: int = 10) -> Bool[Array, " tasks"]:
+def preselect(similarity: Float[Any, " tasks"], count: int = 10) -> Bool[Array, " tasks"]:
     """The `count` tasks most similar to the target (3.4.4), with ties, and any that are NaN.
 
     Pass `support_mask & preselect(...)[:, None]` to `fit`.

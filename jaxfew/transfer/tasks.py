@@ -48,7 +48,7 @@ class Star(Correlation):
 
     def between(self, a: Tasks, b: Tasks) -> Gram:
         loadings = jnp.concatenate([jnp.ones(1, self.rho.dtype), self.rho])
-        return jnp.outer(*(jnp.take(loadings, each) for each in (a, b)))
+        return jnp.outer(jnp.take(loadings, a), jnp.take(loadings, b))
 
 
 class Full(Correlation):

@@ -3,6 +3,7 @@ import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -96,3 +97,14 @@ def test_editors_take_turns_and_permissions_stay(path):
     path.chmod(0o600)
     list(ThreadPoolExecutor(4).map(add, range(4)))
     assert len(store.load(path).left_out_scores_) == 16 and path.stat().st_mode & 0o777 == 0o600
+
+
+KEPT = Path(__file__).parent / "models"
+RECORD = json.loads((KEPT / "expected.json").read_text())
+
+
+@pytest.mark.parametrize("name", RECORD["expected"])
+def test_kept_models_keep_their_scores(name):
+    model, queries = store.load(KEPT / name), pd.DataFrame(RECORD["queries"])
+    for method, expected in RECORD["expected"][name].items():
+        np.testing.assert_allclose(getattr(model, method)(queries), expected, atol=1e-3)
