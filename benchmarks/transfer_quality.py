@@ -16,7 +16,7 @@ EPISODES, NOISE, BACKGROUND = 60, 0.02, 200
 
 def episode(labels, examples, seed, like_background):
     """Row numbers. Other classes are split between the background and the support."""
-    rng = np.random.default_rng(10_000 + seed)
+    rng = np.random.default_rng(20_000 + seed)
     classes = [
         rng.permutation(np.flatnonzero(labels == c)) for c in rng.permutation(labels.max() + 1)
     ]

@@ -14,7 +14,7 @@ from jaxfew.gp.prediction import leave_one_out
 
 Labels = Int[Array, " n"]
 
-USUAL_LINK = 0.245, 0.7, 1.08  # From two examples a class on.
+USUAL_LINK = 0.26, 0.8, 1.1  # From two examples a class on.
 
 
 def with_classmates(labels: Labels, mask: Mask, count: int) -> Mask:
@@ -69,14 +69,14 @@ class Link(eqx.Module):
         temperature, knee, lead = (each.astype(mean.dtype) for each in jax.tree.leaves(self))
         logits = jnp.arcsinh(evidence / knee) * (knee / temperature)
         gaps = logits - logits.max(axis=1, keepdims=True)
-        return jax.nn.log_softmax(gaps + (lead - 1) * 1.5 * jnp.tanh(gaps / 1.5))
+        return jax.nn.log_softmax(gaps + (lead - 1) * 2.5 * jnp.tanh(gaps / 2.5))
 
 
 @compiled
 def fit_link(posterior: Posterior, labels: Labels) -> optimize.Result:
     """The `Link` that gives left-out rows the least log loss, under a prior."""
     mean, _ = leave_one_out(posterior)
-    usual, widths = jnp.array([USUAL_LINK, (0.18, 0.45, 0.25)], mean.dtype)
+    usual, widths = jnp.array([USUAL_LINK, (0.3, 0.5, 0.4)], mean.dtype)
 
     def log_prior(link: Link) -> Array:
         return -0.5 * jnp.sum((jnp.log(jnp.stack(jax.tree.leaves(link)) / usual) / widths) ** 2)

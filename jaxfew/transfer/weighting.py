@@ -9,7 +9,8 @@ from jaxfew.transfer.coupling import Labels, LeftOut
 from jaxfew.transfer.mixture import PerTask
 
 _FLOOR = 0.005  # Losses below this count as equally good.
-_EVIDENCE = 0.003
+_EVIDENCE = 0.2
+_MARGIN = 0.3
 
 
 def among_best(logits: PerTask, count: int) -> PerTask:
@@ -24,21 +25,18 @@ def trust(
 ) -> PerTask:
     """Share out weight among the best tasks, and scale it by whether they beat learning alone.
 
-    The evidence alone would be a poor guide: a whole class of wrong labels costs it more
-    than ranking the few positives better gains. So it only tips the balance, unless
-    there is no background to rank against.
+    Leaving out one of very few positives ruins learning alone, so any task looks helpful:
+    a task must win by a margin. The evidence exposes tasks that resemble the background,
+    but it counts per support row, or it would veto every class that is merely related.
+    Without a background to rank against, it decides alone.
     """
     y, mask, gain = labels.y, labels.mask, left_out.log_evidence_gain
     positives = jnp.maximum(jnp.sum(mask & (y > 0)), 1).astype(y.dtype)
+    rows = jnp.maximum(labels.support_mask.sum(axis=1), 1)
     loss = jax.vmap(lambda each: criteria.pairwise(each, y, mask))(left_out)
-    # Leaving out one of very few positives ruins learning alone, and makes any task look
-    # helpful. So a task must also beat what learning alone usually achieves.
-    bar = jnp.minimum(criteria.pairwise(alone, y, mask), 0.33 + 0.27 / positives**2)
-    merit = jnp.log((bar + _FLOOR) / (loss + _FLOOR)) + _EVIDENCE * gain
+    merit = jnp.log((criteria.pairwise(alone, y, mask) + _FLOOR) / (loss + _FLOOR))
+    merit += _EVIDENCE * gain / rows - _MARGIN
     one_class = ~jnp.any(mask & (y <= 0))
-    logits, merit = (
-        jnp.where(one_class, gain, jnp.sqrt(positives) * merit),
-        jnp.where(one_class, gain - 1, merit),
-    )
+    logits = jnp.where(one_class, gain, 0.8 * jnp.sqrt(positives) * merit)
     shares = among_best(jnp.where(usable, logits, -jnp.inf), count)
-    return shares * jax.nn.sigmoid(4 * jnp.sum(shares * merit))
+    return shares * jax.nn.sigmoid(8 * jnp.sum(shares * jnp.where(one_class, gain - 1, merit)))
