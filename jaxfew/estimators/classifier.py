@@ -9,7 +9,7 @@ import numpy as np
 from jaxfew import gp, kernels
 from jaxfew.batching import compiled
 from jaxfew.estimators import labels as labelling
-from jaxfew.estimators.columns import Columns, as_table
+from jaxfew.estimators.columns import Columns, as_table, without_values
 from jaxfew.estimators.model import Model, refuse_too_many, require, require_one_of
 from jaxfew.estimators.one_class import Examples, OneClassModel
 from jaxfew.estimators.padding import cast, pad
@@ -153,7 +153,7 @@ class ClassifierModel(Model):
                 columns,
                 values,
             )
-        probabilities[np.isnan(values).all(axis=1)] = counts
+        probabilities[without_values(values)] = counts
         weighted = np.zeros((len(values), len(self.classes_)))
         weights = labelling.class_weights(self.class_weight, seen, counts)
         weighted[:, np.searchsorted(self.classes_, seen)] = (probabilities + 1e-30) * weights

@@ -22,10 +22,18 @@ def as_table(X: Any) -> Table | np.ndarray:
         from sklearn.utils import check_array
 
         X = check_array(X, dtype="numeric", ensure_all_finite=False)
-    if np.isinf(X).any():
+    # These pass over NaN, and need no copy of a large input.
+    if np.isinf([np.fmin.reduce(X, axis=None), np.fmax.reduce(X, axis=None)]).any():
         row, column = np.argwhere(np.isinf(X))[0]
         raise ValueError(f"X contains infinity in row {row}, column {column}; use NaN for a gap")
     return X
+
+
+def without_values(values: np.ndarray) -> np.ndarray:
+    """Which rows have nothing but empty cells."""
+    empty = np.isnan(values[:, 0])
+    empty[empty] = np.isnan(values[empty]).all(axis=1)
+    return empty
 
 
 @dataclasses.dataclass(frozen=True)

@@ -10,6 +10,7 @@ from jaxfew import kernels
 from jaxfew.estimators.columns import Columns
 
 MAX_ROWS = 10_000
+NO_VALUES_SCORE = -1e6  # Filled in, a row without any value would look perfectly typical.
 
 
 def require(name: str, value: Any, valid: bool | np.bool_, expected: str) -> None:

@@ -9,8 +9,14 @@ import numpy as np
 
 from jaxfew import gp, kernels, oneclass
 from jaxfew.estimators import groups as grouping
-from jaxfew.estimators.columns import Columns, as_table
-from jaxfew.estimators.model import Model, refuse_too_many, require_one_of, require_positive
+from jaxfew.estimators.columns import Columns, as_table, without_values
+from jaxfew.estimators.model import (
+    NO_VALUES_SCORE,
+    Model,
+    refuse_too_many,
+    require_one_of,
+    require_positive,
+)
 from jaxfew.estimators.padding import cast, pad
 from jaxfew.estimators.preparation import (
     apply_to_rows,
@@ -23,7 +29,6 @@ from jaxfew.oneclass.tables import can_whiten
 from jaxfew.scaling import Scaling
 
 _TUNING_ROWS = 256
-_NO_VALUES_SCORE = -1e6
 
 
 class FewExamplesWarning(UserWarning):
@@ -145,7 +150,7 @@ class OneClassModel(Model):
         X = as_table(X)
         columns = old.columns.extended(X, self.estimator_name)
         values = self._read(columns, X)
-        if np.isnan(values).all(axis=1).any():
+        if without_values(values).any():
             raise ValueError("an anomaly has no values at all; remove that row")
         names = None
         if self.centre_groups:
@@ -158,7 +163,7 @@ class OneClassModel(Model):
         """Higher is more normal. A row with no values at all scores lowest."""
         values = self._queries(X, groups)
         scores = self._score(self.detector_, self._posterior, values, self.examples_.columns)
-        scores[np.isnan(values).all(axis=1)] = _NO_VALUES_SCORE
+        scores[without_values(values)] = NO_VALUES_SCORE
         return scores
 
     def decision_function(self, X: Any, groups: Any = None) -> np.ndarray:

@@ -12,8 +12,14 @@ from jaxfew import kernels, metrics, oneclass, scaling, transfer
 from jaxfew.batching import bucket, compiled
 from jaxfew.estimators import groups as grouping
 from jaxfew.estimators.classifier import LabelledExamples
-from jaxfew.estimators.columns import Columns, as_table
-from jaxfew.estimators.model import Model, refuse_too_many, require, require_positive
+from jaxfew.estimators.columns import Columns, as_table, without_values
+from jaxfew.estimators.model import (
+    NO_VALUES_SCORE,
+    Model,
+    refuse_too_many,
+    require,
+    require_positive,
+)
 from jaxfew.estimators.padding import cast, pad
 from jaxfew.estimators.preparation import (
     apply_to_rows,
@@ -145,7 +151,7 @@ class TransferModel(Model):
         """Higher is more like the target."""
         values = self._read(self._examples.columns, as_table(X))
         scores = self._score(self.borrower_, self._mixture, self.examples_.columns, values)[:, 0]
-        return np.where(np.isnan(values).all(axis=1), -1e6, scores)
+        return np.where(without_values(values), NO_VALUES_SCORE, scores)
 
     def decision_function(self, X: Any) -> np.ndarray:
         """`score_samples` less `offset_`: positive for the target."""
