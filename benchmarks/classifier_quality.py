@@ -86,7 +86,7 @@ def few_shot():
 
 
 def usps_three_against_five():
-    """Section 3.7.3 of Rasmussen and Williams, with the values that their code gives."""
+    """The published values are those of Rasmussen and Williams (2006)."""
     (x, y), (queries, truth) = (datasets.usps("usps_3v5", part) for part in ("train", "test"))
     published = [
         (gp.laplace, 3, 0, "222.39, 35"),

@@ -43,6 +43,8 @@ def finish(model: Any, output: Path) -> None:
 
 
 def predict(model: Any, source: Source, output: Path | None, identifier: str | None) -> None:
+    if output is not None and output.is_file() and store.files.looks_like_model(output):
+        raise ValueError(f"{output} is a model; choose another name with -o")
     with about(source.path):
         table = tables.read_for(model, source)
         item, carried = tables.items(model, table, identifier)

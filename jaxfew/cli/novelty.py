@@ -17,6 +17,7 @@ from jaxfew.readers.table import fold, quote_all
 _NORMAL = {"0", "false", "no", "normal", "ok", "good", "pass", "inlier"}
 _NOVEL = {"1", "true", "yes", "novel", "anomaly", "anomalous", "abnormal", "outlier"}
 _NOVEL |= {"nok", "bad", "fail", "defect", "defective", "faulty"}
+_VAGUE = {"0", "1", "true", "false", "yes", "no"}
 
 
 def is_novel(table: Table, column: str, normal: str | None) -> np.ndarray:
@@ -40,9 +41,12 @@ def is_novel(table: Table, column: str, normal: str | None) -> np.ndarray:
 def _examples(
     table: Table, assigned: dict[str, str], novel: bool, normal: str | None
 ) -> tuple[Table, Table]:
-    """The rows of the kind wanted. Labels that are all alike say nothing against that."""
-    for column in filter(None, table.find_all(tables.named(assigned, "label"))):
-        if normal is not None or len(set(table.text(column).tolist())) > 1:
+    """The rows of the kind wanted."""
+    column = tables.label_of(table, assigned)
+    if column is not None:
+        kinds = set(map(fold, table.text(column)))
+        # One label on every row may just name the class, unless it is a verdict.
+        if normal is not None or len(kinds) > 1 or kinds <= (_NORMAL | _NOVEL) - _VAGUE:
             kept = is_novel(table, column, normal) == novel
             if not kept.any():
                 raise ValueError(

@@ -201,10 +201,16 @@ def filled(table: Table, name: str) -> np.ndarray:
     return text
 
 
+def label_of(table: Table, assigned: dict[str, str]) -> str | None:
+    """The model's label column, or one that looks like it and has no other role."""
+    guess = guess_label(table)
+    spare = None if guess is None or fold(guess) in map(fold, assigned) else guess
+    return next(filter(None, table.find_all(named(assigned, "label"))), spare)
+
+
 def label_column(model: Any, table: Table, label: str | None) -> str:
     assigned = roles_of(model)
-    known = filter(None, table.find_all(named(assigned, "label")))
-    name = table.require([label])[0] if label else next(known, None) or guess_label(table)
+    name = table.require([label])[0] if label else label_of(table, assigned)
     if name is None:
         raise ValueError("name the column that holds the true labels with --label")
     if fold(name) in map(fold, named(assigned, *LEARNED)):

@@ -77,9 +77,8 @@ def add(model: TransferModel, source: tables.Source, novel: bool, normal: str | 
         )
     table = tables.read_for(model, source, MAX_SUPPORT_ROWS)
     table, learned = tables.examples(table, tables.roles_of(model))
-    columns = filter(None, table.find_all(tables.named(tables.roles_of(model), "label")))
     labels = [found.background if novel else found.target] * len(table)
-    if not novel and (column := next(columns, None)):
+    if not novel and (column := tables.label_of(table, tables.roles_of(model))):
         known = {fold(as_text(each)): each for each in np.unique(model.examples_.labels).tolist()}
         labels = [known.get(fold(each), tidy(each)) for each in tables.filled(table, column)]
     model.partial_fit(learned, np.array(labels, object))

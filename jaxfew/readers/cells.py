@@ -25,7 +25,8 @@ _NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
 _OTHER_NEGATIVES = re.compile(r"\((\d[^()]*)\)|(\d[\d., ']*)-")
 _WITH_UNIT = re.compile(
     r"(?:[<>≤≥~≈$€£¥]=? ?)?[+-]?[$€£¥]?[.,]?\d[\d., ']*(?:[^\d_-]{1,10}\d?)?"
-    r"|[a-z]{1,3}\.? [+-]?\d+[.,]\d+"
+    r"|[a-z]{1,3}\.? [+-]?\d+[.,]\d+|(?:usd|eur|gbp|chf) ?[\d.,]+"
+    r"|[+-]?[\d.,]+ ?(?:±|\+/-) ?[\d.,]+|[+-]?\d\.\d+d[+-]\d+"
 )
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _TIME = r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)? ?(?:[ap]m)? ?(?:z|utc|gmt|[+-]\d\d:?\d\d)?"

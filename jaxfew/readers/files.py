@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from jaxfew.readers import layout
+from jaxfew.readers.summaries import drop_summaries
 from jaxfew.readers.table import TEXT, Table, as_text, quote_all
 
 _SPARE_LINES = 1000  # Titles and totals do not count towards a limit on rows.
@@ -118,7 +119,7 @@ def _read_parquet(path: Path, limit: int | None) -> Table:
         _refuse_above(limit, file.metadata.num_rows)
         frame = file.read().to_pandas()
     frame = frame.reset_index(drop=frame.index.names == [None])
-    return layout.drop_summaries(Table.from_frame(frame.set_axis(frame.index + 1)))
+    return drop_summaries(Table.from_frame(frame.set_axis(frame.index + 1)))
 
 
 def _read_arrays(path: Path, key: str | None, limit: int | None) -> Table:

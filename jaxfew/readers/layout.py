@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxfew.readers import cells
-from jaxfew.readers.table import TEXT, Table, fold
+from jaxfew.readers.summaries import drop_summaries
+from jaxfew.readers.table import Table, fold
 
+_SPACED = re.compile(r"[-+.\deE]+(?: +[-+.\deE]+)+")
 _HEAD = 60  # The layout is judged from this many rows.
-_TOTAL = re.compile(r"((grand |sub-? ?)?totals?|totale|sum|summe|gesamt|suma|somme):?")
-_STATISTIC = re.compile(r"(mean|average|avg|mittelwert|moyenne):?")
 
 
 class Grid(NamedTuple):
@@ -41,10 +41,10 @@ def _is_axis(values: np.ndarray) -> bool:
         return False
     whole = not (first % 1).any() and (rest % 1 > 0).any()
     counting = first[0] == 0 and (steps[0] == 1).all() and not (steps[1] == 1).all()
-    even = len(first) >= 4 and np.ptp(steps[0]) <= 0.01 * abs(steps[0, 0])
+    even = len(first) >= 3 + (abs(steps[0, 0]) != 1) and np.ptp(steps[0]) <= 0.01 * abs(steps[0, 0])
     outside = np.mean(~((rest <= first).any(axis=0) & (rest >= first).any(axis=0))) > 0.9
     if counting:
-        return bool(whole or len(first) >= 4)
+        return bool(whole or len(first) >= 3)
     return bool(outside and (whole or even or (len(first) >= 8 and len(rest) >= 3)))
 
 
@@ -71,7 +71,9 @@ def _find_header(grid: Grid, expected: list[str]) -> tuple[int | None, int]:
             return below
         if not word[below].any():
             return below + int(set(head[below]) <= {"", "-"})
-        return below + int(not _where(cells.looks_measured, head[below, word[below]]).all())
+        stray = word[below].sum() == 1 and filled[below, ~numeric].any()
+        measured = _where(cells.looks_measured, head[below, word[below]]).all()
+        return below + int(not (stray or measured))
 
     if wanted := {fold(name) for name in expected}:
         matches = [len(wanted.intersection(map(fold, row))) for row in grid.cells[:20]]
@@ -85,6 +87,10 @@ def _find_header(grid: Grid, expected: list[str]) -> tuple[int | None, int]:
     example = wide & number[:, numeric].any(axis=1) & ~word.any(axis=1)
     example &= grid.widths[:_HEAD] >= np.median(grid.widths[:_HEAD][lower])
     example &= spanned > min(2, typical - 1)
+    if not (wide & wordy).any():  # With no header in sight, a flawed example is not one either.
+        low, high = (f.reduce(values[lower], axis=0) for f in (np.fmin, np.fmax))
+        usual = numeric & (abs(values - (low + high) / 2) <= 2 * (high - low))
+        example |= wide & usual.any(axis=1)
     first = int(np.argmax(example)) if example.any() else len(head)
     above = np.flatnonzero(wide[:first])
     if not len(above):
@@ -95,55 +101,16 @@ def _find_header(grid: Grid, expected: list[str]) -> tuple[int | None, int]:
     spaced = [row for row in above[1:] if grid.lines[row] > grid.lines[row - 1] + 1 and wordy[row]]
     above = above[above >= spaced[-1]] if spaced and first < 20 else above
     # Group names and units repeat or leave gaps, so the header has the most distinct cells.
-    distinct = {row: len(set(head[row])) - int("" in head[row, 1:]) for row in above}
-    header = int(max(above, key=lambda row: (wordy[row], distinct[row])))
+    fields = np.median(grid.widths[:_HEAD][lower])
+
+    def merit(row: int) -> tuple[bool, bool, int, int]:
+        distinct = len(set(head[row])) - int("" in head[row, 1:])
+        # Of two equal rows the lower is the header, unless it is as terse as units are.
+        terse = np.median(np.strings.str_len(head[row, numeric])) <= 3 or "[" in "".join(head[row])
+        return wordy[row], grid.widths[row] == fields, distinct, -row if terse else row
+
+    header = max(above.tolist(), key=merit)
     return header, after(header)
-
-
-def _is_summary(table: Table, row: int, label: str) -> bool:
-    """Whether a row sums or averages those above it."""
-    if _TOTAL.fullmatch(label):
-        return True
-    statistic = _STATISTIC.fullmatch(label) is not None
-    # Zeros, or a lone 1, can equal their column's sum by chance.
-    exceeds, many = statistic, len(table.columns) > 2
-    for name, column in table.columns.items():
-        cell = column[row]
-        if np.isnan(claimed := _value(cell) if column.dtype == TEXT else cell):
-            continue
-        try:
-            values = cells.numbers(table.select([name]).keep(np.arange(len(table)) <= row), name)
-        except ValueError:
-            return False
-        above, claimed = values[:-1][~np.isnan(values[:-1])], values[-1]
-        rounding = 0.005 if claimed == round(claimed, 2) else 0
-        if len(above) < 3 or not np.isclose(
-            above.mean() if statistic else above.sum(), claimed, rtol=1e-4, atol=rounding
-        ):
-            return False
-        exceeds |= abs(claimed) > np.abs(above).max() or (many and claimed % 1 > 0)
-    return bool(exceeds)
-
-
-def drop_summaries(table: Table) -> Table:
-    """Leave out totals and averages: labelled ones anywhere, and a bare sum at the end."""
-    labels = {len(table) - 1: ""} if len(table) else {}
-    for column in list(table.columns.values())[:3]:
-        if column.dtype != TEXT:
-            continue
-        distinct, counts = np.unique(column[np.strings.str_len(column) <= 12], return_counts=True)
-        for cell, count in zip(distinct, counts, strict=True):
-            label = cell.casefold()
-            # A word that many rows carry is a category.
-            rare = count == 1 or label.startswith("sub")
-            if rare and (_TOTAL.fullmatch(label) or _STATISTIC.fullmatch(label)):
-                labels |= dict.fromkeys(np.flatnonzero(column == cell).tolist(), label)
-    kept = np.ones(len(table), bool)
-    dated = [name for name, column in table.columns.items() if column.dtype.kind == "M"]
-    rest = table.select(name for name in table.columns if name not in dated)
-    for row, label in sorted(labels.items()):
-        kept[row] = not _is_summary(rest.keep(kept), int(kept[:row].sum()), label)
-    return table.keep(kept, "it sums up other rows")
 
 
 def _decimal(body: np.ndarray, separator: str | None) -> str | None:
@@ -151,8 +118,10 @@ def _decimal(body: np.ndarray, separator: str | None) -> str | None:
     marks = cells.decimal_marks(np.unique(sample))
     if len(marks) == 1:
         return marks.pop()
-    # Semicolons suggest a country in which 1.234 is a whole number.
-    return "?" if marks or separator == ";" else None
+    # Semicolons, or 987 above 1.234, suggest a country in which 1.234 is a whole number.
+    hundreds = np.strings.isdigit(sample) & (np.strings.str_len(sample) == 3)
+    mixed = hundreds.any(axis=0) & (np.strings.find(sample, ".") > 0).any(axis=0)
+    return "?" if marks or separator == ";" or (separator and mixed.any()) else None
 
 
 def _check_widths(grid: Grid, width: int, fields: int) -> None:
@@ -197,9 +166,13 @@ def to_table(grid: Grid, expected: list[str]) -> Table:
         named=header is not None,
         decimal=_decimal(body.cells, grid.separator) if len(body.cells) else None,
     )
-    table = dataclasses.replace(
-        table, notes=tuple(f"left out row {line}: it is a title or holds units" for line in skipped)
-    )
+    if len(used) == 1 and len(body.cells) and all(map(_SPACED.fullmatch, body.cells[:9, used[0]])):
+        raise ValueError(
+            "numbers seem to be separated by spaces; save the table with commas or tabs"
+        )
+    notes = [f"left out row {line}: it is a title or holds units" for line in skipped]
+    notes += [f"found no header, and read {len(used)} columns"] if header is None else []
+    table = dataclasses.replace(table, notes=tuple(notes))
     repeated = (body.cells == top).all(axis=1) & (header is not None)
     short = (body.widths == 1) & (len(used) > 1)
     footer = np.logical_and.accumulate(short[::-1])[::-1]

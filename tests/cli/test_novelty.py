@@ -155,6 +155,8 @@ def test_formulas_stay_text(run, train):
         ("fit novelty train.csv -o model --ignore nothing", "missing column 'nothing'"),
         ("predict model train.csv -o model", "is an input"),
         ("predict train.csv model", "damaged, or is not a jaxfew model"),
+        ("add model bad.csv", "marks no row as normal"),
+        ("predict model train.csv -o copy", "copy is a model"),
         ("predict model absent.csv", "absent.csv: No such file"),
         ("evaluate model train.csv", "--label"),
         ("evaluate model train.csv --label site", "learned from 'site'"),
@@ -163,6 +165,8 @@ def test_formulas_stay_text(run, train):
 def test_errors_take_one_line_and_change_no_file(run, train, command, message):
     train.drop(columns="mass").to_csv("missing.csv", index=False)
     train.assign(mass=np.inf).to_csv("infinite.csv", index=False)
+    train.assign(label="anomaly").to_csv("bad.csv", index=False)
+    Path("copy").write_bytes(Path("model").read_bytes())
     Path("large.csv").write_text("a,b\n" + "1.5,2\n" * 100_000)
     before = {path: path.read_bytes() for path in Path().iterdir()}
     result = run(*command.split(), status=1)
