@@ -1,3 +1,4 @@
+import gc
 import os
 
 # Test workers share one GPU, where there is one.
@@ -6,6 +7,9 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 import jax
 import numpy as np
 import pytest
+
+# Tracing makes millions of long-lived objects, and scanning them dominates a long run.
+gc.set_threshold(500_000, 100, 1000)
 
 
 @pytest.fixture

@@ -44,7 +44,7 @@ class _Newton(NamedTuple):
     weights: Vector
     root: Vector
     factor: Square
-    gain: Array
+    error: Array
     converged: Array
     steps: Array
 
@@ -71,14 +71,15 @@ def _find_mode(problem: _Problem) -> _Newton:
         )(lengths)
         gain, size = jnp.abs(jnp.sum(residual * moved)), 1 + jnp.abs(values.max())
         length = jnp.where(gain < 1e-3 + 100 * epsilon * size, 1, lengths[jnp.nanargmax(values)])
-        stalled = (gain > state.gain / 2) & (gain < jnp.sqrt(epsilon) * size)
-        converged = (gain <= epsilon * size) | stalled
-        return _Newton(
-            state.weights + length * change, root, factor, gain, converged, state.steps + 1
-        )
+        # The objective is flat along wide margins, so convergence is judged by the move.
+        error = jnp.max(jnp.abs(moved)) / (1 + jnp.max(jnp.abs(latent)))
+        stalled = (error >= state.error) & (gain < jnp.sqrt(epsilon) * size)
+        converged = (error <= jnp.sqrt(epsilon)) | stalled
+        weights = state.weights + length * change
+        return _Newton(weights, root, factor, error, converged, state.steps + 1)
 
     def unfinished(state: _Newton) -> Array:
-        return ~state.converged & (state.steps < _MOST_STEPS) & ~jnp.isnan(state.gain)
+        return ~state.converged & (state.steps < _MOST_STEPS) & ~jnp.isnan(state.error)
 
     zeros, infinite = jnp.zeros_like(problem.y), jnp.array(jnp.inf, gram.dtype)
     start = _Newton(zeros, zeros, jnp.zeros_like(gram), infinite, jnp.array(False), jnp.array(0))
@@ -87,16 +88,19 @@ def _find_mode(problem: _Problem) -> _Newton:
 
 def _laplace(gram: Square, y: Vector, likelihood: Binary, mask: Mask) -> sites.Approximation:
     problem = _Problem(gram, y, likelihood, mask)
-    fixed = jax.lax.stop_gradient(problem)
-    mode = _find_mode(fixed)
+    mode = _find_mode(jax.lax.stop_gradient(problem))
 
     def solve_tangent(jacobian: Callable[[Vector], Vector], vector: Vector) -> Vector:
-        """The Jacobian is I + W K, whose factor Newton's last step left behind."""
+        """The Jacobian is I + W K = S B S^-1, and Newton's last step left B's factor.
+
+        Solving it by a difference, as the steps do, would cancel for a large kernel.
+        """
+        factor = mode.factor, True
         return jax.lax.custom_linear_solve(
             jacobian,
             vector,
-            solve=lambda _, b: b - mode.shrink(matmul(fixed.gram, b)),
-            transpose_solve=lambda _, b: b - matmul(fixed.gram, mode.shrink(b)),
+            solve=lambda _, b: mode.root * cho_solve(factor, b / mode.root),
+            transpose_solve=lambda _, b: cho_solve(factor, b * mode.root) / mode.root,
         )
 
     weights = jax.lax.custom_root(

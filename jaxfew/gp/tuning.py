@@ -61,9 +61,10 @@ def tune(
         >>> import jax
         >>> from jaxfew import kernels
         >>> x = jax.random.normal(jax.random.key(0), (40, 2))
+        >>> y = 3 * x[:, 0] + 0.1 * jax.random.normal(jax.random.key(1), (40,))
         >>> parts = [kernels.OnColumns(column, kernels.Linear()) for column in (0, 1)]
-        >>> kernel, noise = tune(kernels.WeightedSum(parts), x, 3 * x[:, 0]).params
-        >>> bool(kernel.weights[1] < 1e-3 * kernel.weights[0])
+        >>> kernel, noise = tune(kernels.WeightedSum(parts), x, y).params
+        >>> bool(kernel.weights[1] < 0.01 * kernel.weights[0])
         True
     """
     losses = {

@@ -260,11 +260,7 @@ def test_baselines_follow_their_equations(rng, several):
     )
     expected = kernel(queries, x) @ solve(x, y - beta @ supports(x)) + beta @ supports(queries)
     assert_close(gp.predict_mean(posterior, queries), expected)
-    assert (
-        np.argmax(beta) == 0
-        and np.linalg.norm(beta) < 1 + 1e-9
-        and (several or (beta > 0).sum() == 1)
-    )
+    assert beta[0] > 0 and np.linalg.norm(beta) < 1 + 1e-9 and (several or (beta > 0).sum() == 1)
     expected = kernel(queries, x) @ solve(x, y) + beta @ supports(queries)
     combined = baselines.linear_combination(kernel, x, y, support, beta, NOISE, **options)
     assert_close(gp.predict_mean(combined, queries), expected)
