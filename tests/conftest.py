@@ -1,5 +1,6 @@
 import gc
 import os
+from pathlib import Path
 
 # Test workers share one GPU, where there is one.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
@@ -40,3 +41,13 @@ def run(tmp_path, monkeypatch):
         return result
 
     return invoke
+
+
+@pytest.fixture(autouse=True)
+def _release_compiled_code():
+    """Each compiled kernel is a memory map, and XLA crashes at Linux's limit of 65,530."""
+    yield
+    maps = Path("/proc/self/maps")
+    if maps.exists() and maps.read_bytes().count(b"\n") > 40_000:
+        jax.clear_caches()
+        gc.collect()
