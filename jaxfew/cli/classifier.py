@@ -22,9 +22,9 @@ def _key(label: Any) -> str:
 
 
 def _labels(text: np.ndarray, known: np.ndarray) -> list[Any]:
-    """Each label as the model spells it, or as it was first written.
+    """Each label as the model spells it, or else in its most common spelling.
 
-    Spellings that differ only in case are one class, unless both are common.
+    Spellings that differ only in case are one class, except common single letters.
     """
     written = [tidy(label) for label in text]
     exact = {as_text(label): label for label in known.tolist()}

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import warnings
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -57,11 +57,6 @@ class Detector:
     centre: float = 0.0
     unit: float = 1.0
     group_centres: dict[str, np.ndarray] | None = None
-
-
-class _Features(NamedTuple):
-    normal: np.ndarray
-    anomalies: np.ndarray
 
 
 class OneClassModel(Model):
@@ -344,11 +339,13 @@ def examples_needed(false_alarm_rate: float) -> int:
     return int(np.ceil(1 / false_alarm_rate - 1 - 1e-9))
 
 
-def _centred(examples: Examples, centres: dict[str, np.ndarray] | None) -> _Features:
+def _centred(
+    examples: Examples, centres: dict[str, np.ndarray] | None
+) -> tuple[np.ndarray, np.ndarray]:
     normal, anomalies, numeric = examples.values, examples.anomalies, ~examples.columns.is_category
     if centres is None:
-        return _Features(normal, anomalies)
-    return _Features(
+        return normal, anomalies
+    return (
         grouping.centre_groups(normal, examples.groups or [], numeric, {}),
         grouping.centre_groups(anomalies, examples.anomaly_groups or [], numeric, centres),
     )

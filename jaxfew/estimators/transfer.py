@@ -65,10 +65,8 @@ class _Problem(NamedTuple):
 
 @compiled
 def _scores(model: transfer.Model, x: Any, one_class: bool) -> jax.Array:
-    """With the model, and learning alone."""
-    alone = dataclasses.replace(model, weight=0 * model.weight)
-    moments = [transfer.predict(each, x) for each in (model, alone)]
-    return jax.numpy.stack([-variance if one_class else mean for mean, variance in moments], axis=1)
+    mean, variance = transfer.predict(model, x)
+    return -variance if one_class else mean
 
 
 class TransferModel(Model):
@@ -150,7 +148,7 @@ class TransferModel(Model):
     def score_samples(self, X: Any) -> np.ndarray:
         """Higher is more like the target."""
         values = self._read(self._examples.columns, as_table(X))
-        scores = self._score(self.borrower_, self._mixture, self.examples_.columns, values)[:, 0]
+        scores = self._score(self.borrower_, self._mixture, self.examples_.columns, values)
         return np.where(without_values(values), NO_VALUES_SCORE, scores)
 
     def decision_function(self, X: Any) -> np.ndarray:
@@ -169,6 +167,10 @@ class TransferModel(Model):
     def p_values(self, X: Any) -> np.ndarray:
         """How often a background row scores this high or, without any, a normal row this low."""
         return self._p_values(self.score_samples(X))
+
+    @property
+    def tasks_(self) -> np.ndarray:
+        return self.borrower_.tasks
 
     @property
     def classes_(self) -> np.ndarray:
@@ -220,7 +222,7 @@ class TransferModel(Model):
         left_out, gain = self._hold_out(found, examples, problem)
         if found.background is not None:
             left_out = np.asarray(mixture.left_out_mean, float)[problem.mask & (problem.y < 0)]
-        self.examples_, self.borrower_, self.tasks_ = examples, found, found.tasks
+        self.examples_, self.borrower_ = examples, found
         self.rho_, self.weight_ = (
             np.asarray(each, float) for each in (mixture.rho, mixture.weight)
         )
@@ -320,7 +322,13 @@ class TransferModel(Model):
         for held in grouping.folds(units, min(most, 16 if one_class else 5)):
             mask = problem.mask & ~np.pad(held, (0, len(problem.mask) - len(held)))
             mixture = self._fit_mixture(found, problem._replace(mask=mask))
-            scores[held] = self._score(found, mixture, examples.columns, values[held])
+            alone = dataclasses.replace(mixture, weight=0 * mixture.weight)
+            scores[held] = np.column_stack(
+                [
+                    self._score(found, each, examples.columns, values[held])
+                    for each in (mixture, alone)
+                ]
+            )
             if not one_class:
                 labels, real = pad(positive[held])
                 areas = [float(metrics.roc_auc(labels, pad(s)[0], real)) for s in scores[held].T]

@@ -35,6 +35,11 @@ class Labels(NamedTuple):
     y_support: Float[Array, "tasks m"]
     support_mask: Bool[Array, "tasks m"]
 
+    @property
+    def one_class(self) -> Bool[Array, ""]:
+        """Whether the target has no background."""
+        return ~jnp.any(self.mask & (self.y <= 0))
+
 
 def grams_of(
     kernel: Kernel, x: Inputs, x_support: Inputs, mask: Array | None, support_mask: Array | None

@@ -55,12 +55,11 @@ def fit_gram(
     target, dtype = Target.of(grams, labels, noise), grams.target.dtype
     fixed = None if rho is None else _per_task(rho, grams)
     couplings = couple(target, grams, labels, noise, fixed)
-    one_class = ~jnp.any(labels.mask & (labels.y <= 0))
 
     def loss_of(left_out: LeftOut) -> Array:
         # Without a background there is nothing to rank, and only the evidence speaks.
         return jnp.where(
-            one_class, -left_out.log_evidence_gain, judge(left_out, labels.y, labels.mask)
+            labels.one_class, -left_out.log_evidence_gain, judge(left_out, labels.y, labels.mask)
         )
 
     def find(coupling: Coupling) -> Array:

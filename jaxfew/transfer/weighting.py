@@ -36,7 +36,8 @@ def trust(
     loss = jax.vmap(lambda each: criteria.pairwise(each, y, mask))(left_out)
     merit = jnp.log((criteria.pairwise(alone, y, mask) + _FLOOR) / (loss + _FLOOR))
     merit += _EVIDENCE * gain / rows - _MARGIN
-    one_class = ~jnp.any(mask & (y <= 0))
-    logits = jnp.where(one_class, gain, 0.8 * jnp.sqrt(positives) * merit)
+    logits = jnp.where(labels.one_class, gain, 0.8 * jnp.sqrt(positives) * merit)
     shares = among_best(jnp.where(usable, logits, -jnp.inf), count)
-    return shares * jax.nn.sigmoid(8 * jnp.sum(shares * jnp.where(one_class, gain - 1, merit)))
+    return shares * jax.nn.sigmoid(
+        8 * jnp.sum(shares * jnp.where(labels.one_class, gain - 1, merit))
+    )
