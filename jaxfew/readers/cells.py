@@ -141,4 +141,4 @@ def holds_numbers(table: Table, name: str) -> bool:
     # A few true measurements are enough, as among many cells of "below limit".
     values = [min(found.values(), key=abs) for found in map(readings, cells) if found]
     telling = len(values) >= 3 or any(not value.is_integer() for value in values)
-    return telling or 2 * counts[measured].sum() >= counts[filled].sum()
+    return telling or bool(2 * counts[measured].sum() >= counts[filled].sum())

@@ -179,5 +179,5 @@ def to_table(grid: Grid, expected: list[str]) -> Table:
     footer[footer] = [not cells.readings(cell) for cell in body.cells[footer, 0]]
     table = table.keep(~footer, "it is a note below the table")
     table = drop_summaries(table.keep(~repeated[~footer], "it repeats the header"))
-    _check_widths(_take(body, np.isin(body.lines, table.rows)), width, used[-1] + 1)
+    _check_widths(_take(body, np.isin(body.lines, table.rows)), width, int(used[-1]) + 1)
     return table
