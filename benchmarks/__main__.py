@@ -2,25 +2,26 @@
 
 import argparse
 import importlib
+import pkgutil
 import platform
 
 import jax
 import joblib
 
+import benchmarks
 from benchmarks import timing
 from benchmarks.report import print_header
 
-SPEED = ["core_speed", "novelty_speed", "classifier_speed", "transfer_speed"]
-QUALITY = ["novelty_quality", "classifier_quality", "transfer_quality"]
 
-
-def cases(modules):
-    found = [importlib.import_module(f"benchmarks.{module}").CASES for module in modules]
-    return {case.__name__: case for group in found for case in group}
+def cases(kind):
+    """What the modules beside this one list as their SPEED or QUALITY."""
+    names = (module.name for module in pkgutil.iter_modules(benchmarks.__path__))
+    modules = [importlib.import_module(f"benchmarks.{name}") for name in names if name[0] != "_"]
+    return {case.__name__: case for module in modules for case in getattr(module, kind, [])}
 
 
 def main():
-    speed, quality = cases(SPEED), cases(QUALITY)
+    speed, quality = cases("SPEED"), cases("QUALITY")
     groups = {"speed": speed, "quality": quality}
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     known = [*groups, *speed, *quality]

@@ -105,4 +105,4 @@ def usps_three_against_five():
             print_row(precision, method.__name__, f"{length}, {size}", ours, expected, tuned)
 
 
-CASES = [few_shot, usps_three_against_five]
+QUALITY = [few_shot, usps_three_against_five]

@@ -108,4 +108,4 @@ def episodes():
     compare("1,000 five-way episodes", "float32", lambda: run(data), peers, 25, check)
 
 
-CASES = [laplace_tuning, ep_gradient, ten_classes] * ("JAXFEW_DATA" in os.environ) + [episodes]
+SPEED = [laplace_tuning, ep_gradient, ten_classes] * ("JAXFEW_DATA" in os.environ) + [episodes]

@@ -141,4 +141,4 @@ def width_sweep():
         compare("256 widths by leave-one-out", precision, lambda f=run: f(gammas), peers, 2)
 
 
-CASES = [small_tasks, evidence_gradient, large_variance, histogram_grams, width_sweep]
+SPEED = [small_tasks, evidence_gradient, large_variance, histogram_grams, width_sweep]

@@ -1,6 +1,9 @@
 """The public classification sets, as (rows, labels)."""
 
+import functools
+import os
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -8,6 +11,10 @@ from matplotlib.image import imread
 from scipy.ndimage import gaussian_filter
 
 from benchmarks.report import data_folder
+from jaxfew import estimators
+from jaxfew.readers import find_images
+
+BACKGROUND = "BACKGROUND_Google"
 
 
 def usps(name="usps_resampled_10class", part="train"):
@@ -34,6 +41,33 @@ def omniglot():
         ink = 1 - np.array([imread(archive.open(name)) for name in names])
     small = gaussian_filter(ink.reshape(-1, 21, 5, 21, 5).mean(axis=(2, 4)), (0, 1, 1))
     return small.reshape(len(names), -1), np.arange(len(names)) // 20
+
+
+def kept(name, compute):
+    """Features take minutes, so they stay in the folder JAXFEW_KEEP if one is named."""
+    if "JAXFEW_KEEP" not in os.environ:
+        return compute()
+    if not (path := Path(os.environ["JAXFEW_KEEP"], f"{name}.npy")).exists():
+        np.save(path, compute())
+    return np.load(path)
+
+
+def caltech():
+    paths = find_images(data_folder("caltech101"))
+    return np.array(paths), np.array([path.parent.name for path in paths])
+
+
+@functools.cache
+def caltech_features(kind):
+    """With default settings. The codebook sees five images a class, and no labels."""
+    paths, labels = caltech()
+    extractor = {
+        "dino": estimators.DinoFeatures,
+        "sift": estimators.SiftWords,
+        "phog": estimators.PhogFeatures,
+    }[kind]
+    sample = paths[few_shot_split(labels, 5, 0)[0]]
+    return kept(f"caltech-{kind}", lambda: extractor().fit(sample).transform(paths))
 
 
 def few_shot_split(labels, per_class, seed, queries=4000):

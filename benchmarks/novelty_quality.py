@@ -70,4 +70,4 @@ def adbench():
             print_row(size, f"{len(part)}, {name}", *means, f"{worst:.3f}")
 
 
-CASES = [adbench]
+QUALITY = [adbench]

@@ -60,4 +60,4 @@ def predict_command():
         compare(work, "float32", lambda: run("-m", "jaxfew", "predict", ours, data), peers, 1)
 
 
-CASES = [one_row, ten_times_the_queries, predict_command]
+SPEED = [one_row, ten_times_the_queries, predict_command]

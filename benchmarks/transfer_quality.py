@@ -12,6 +12,7 @@ from jaxfew import gp, kernels, metrics, transfer
 from jaxfew.transfer import baselines
 
 EPISODES, NOISE, BACKGROUND = 60, 0.02, 200
+METHODS = "Alone", "jaxfew", "Thesis", "Pooling", "Adapted LS-SVM", "With several"
 
 
 def episode(labels, examples, seed, like_background):
@@ -39,7 +40,7 @@ def episode(labels, examples, seed, like_background):
 
 
 @jax.jit
-def average_precisions(kernel, x, y, support, negatives, queries, truth):
+def average_precisions(kernel, x, y, support, negatives, queries, truth, mask=None):
     problem = kernel, x, y, support, NOISE
     thesis = transfer.fit(*problem, criterion="average_precision", best=1)
     # Adapted LS-SVM needs two-class support models, so each task gets 30 more background rows.
@@ -56,12 +57,11 @@ def average_precisions(kernel, x, y, support, negatives, queries, truth):
         gp.predict_mean(adapt()[0], queries),
         gp.predict_mean(adapt(several=True)[0], queries),
     ]
-    return jax.vmap(metrics.average_precision, (None, 0))(truth, jnp.stack(means))
+    return jax.vmap(metrics.average_precision, (None, 0, None))(truth, jnp.stack(means), mask)
 
 
 def transfer_quality():
-    methods = "Alone", "jaxfew", "Thesis", "Pooling", "Adapted LS-SVM", "With several"
-    print_header("Data", "Support", "Examples", *methods)
+    print_header("Data", "Support", "Examples", *METHODS)
     for load in (datasets.omniglot, datasets.alphadigits):
         features, labels = load()
         kernel = kernels.Precomputed(kernels.Gaussian(1 / features.var(axis=0).sum())(features))
@@ -77,4 +77,4 @@ def transfer_quality():
                 )
 
 
-CASES = [transfer_quality]
+QUALITY = [transfer_quality]

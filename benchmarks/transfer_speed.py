@@ -54,4 +54,4 @@ def transfer_fit():
     print_row("Transfer, 990 tasks", "float32", *times, "about 10 times")
 
 
-CASES = [transfer_fit]
+SPEED = [transfer_fit]

@@ -12,6 +12,7 @@ __version__ = "0.1.0"
 _SUBPACKAGES = (
     "batching",
     "estimators",
+    "forest",
     "gp",
     "kernels",
     "linalg",
@@ -22,6 +23,7 @@ _SUBPACKAGES = (
     "scaling",
     "store",
     "transfer",
+    "vision",
 )
 
 

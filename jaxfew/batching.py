@@ -66,6 +66,11 @@ def fill_masked(rows: PyTree[Array], mask: Bool[Array, " n"] | None) -> PyTree[A
     return jax.tree.map(fill, rows)
 
 
+def on_cpu() -> bool:
+    """Whether to prefer loops that stay in the cache to one wide step. Results are the same."""
+    return jax.default_backend() == "cpu"
+
+
 def chunk_size(entries_per_row: int) -> int:
     """How many rows to handle at once when each needs this many temporary numbers."""
     return max(250, _CHUNK_ENTRIES // max(entries_per_row, 1))
@@ -97,6 +102,35 @@ def map_chunks(function: Callable[[Any], T], rows: PyTree[Array], size: int) -> 
         return jnp.concatenate([head, parts[-1, chunks * size - total :]])
 
     return jax.tree.map(join, jax.lax.map(apply, jnp.arange(chunks) * size))
+
+
+def sum_chunks(
+    function: Callable[[Any, Bool[Array, " size"]], T], rows: PyTree[Array], size: int
+) -> T:
+    """The sum of `function(chunk, fresh)`, which must skip the rows that are not `fresh`.
+
+    As in `map_chunks`, the last chunk overlaps the one before it. Gradients compute each
+    chunk again, so their memory is bounded too.
+    """
+    total = count_rows(rows)
+    if total <= size:
+        return function(rows, jnp.ones(total, bool))
+    chunks = -(-total // size)
+    size = -(-total // chunks)
+
+    @jax.checkpoint
+    def apply(start: Array) -> T:
+        first = jnp.minimum(start, total - size)
+        chunk = jax.tree.map(lambda leaf: jax.lax.dynamic_slice_in_dim(leaf, first, size), rows)
+        return function(chunk, first + jnp.arange(size) >= start)
+
+    def add(sums: T, start: Array) -> tuple[T, None]:
+        return jax.tree.map(jnp.add, sums, apply(start)), None
+
+    starts = jnp.arange(chunks) * size
+    return jax.lax.scan(
+        add, jax.tree.map(jnp.zeros_like, jax.eval_shape(apply, starts[0])), starts
+    )[0]
 
 
 def bucket(size: int) -> int:

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -60,13 +61,23 @@ def invert_lower(lower: Square, smallest: int = 512) -> Square:
 
 def lower_gram(lower: Square) -> Square:
     """`lower.T @ lower`, skipping the zeros and the mirrored half."""
-    edges = _band_edges(len(lower), most=8)
-    bands = [matmul(lower[start:, start:stop].T, lower[start:, :stop]) for start, stop in edges]
+    return _mirror(lambda a, b: matmul(lower[a:, a:b].T, lower[a:, :b]), len(lower))
+
+
+def _mirror(band: Callable[[int, int], Array], size: int) -> Square:
+    """A symmetric matrix from its bands of rows, each up to the end of its diagonal block."""
+    edges = _band_edges(size, most=8)
+    bands = list(itertools.starmap(band, edges))
     rows = [
         jnp.hstack([bands[index], *(band[:, start:stop].T for band in bands[index + 1 :])])
         for index, (start, stop) in enumerate(edges)
     ]
     return jnp.vstack(rows)
+
+
+def outer(rows: Float[Array, "n m"]) -> Square:
+    """`rows @ rows.T`, skipping the mirrored half."""
+    return _mirror(lambda start, stop: matmul(rows[start:stop], rows[:stop].T), len(rows))
 
 
 def add_diagonal(matrix: Square, diagonal: Array | float) -> Square:

@@ -50,6 +50,24 @@ def roc_auc(
 
 
 @compiled
+def binned_auc(
+    positives: Real[Any, " bins"], negatives: Real[Any, " bins"], limit: Array | float = 1.0
+) -> Float[Array, ""]:
+    """`roc_auc` from two histograms of scores: the mean hit rate up to a false-alarm `limit`.
+
+    Example:
+        >>> float(binned_auc(jnp.array([0, 1, 1]), jnp.array([1, 1, 0])))
+        0.875
+    """
+    hits, alarms = (jnp.cumsum(each[::-1]) / each.sum() for each in (positives, negatives))
+    rise, run = (each[::-1] / each.sum() for each in (positives, negatives))
+    counted = jnp.clip(limit - (alarms - run), 0, run)
+    return (
+        jnp.sum(counted * (hits - rise + rise * counted / jnp.where(run > 0, 2 * run, 1))) / limit
+    )
+
+
+@compiled
 def average_precision(
     labels: Real[Any, " n"], scores: Real[Any, " n"], mask: Mask = None
 ) -> Float[Array, ""]:

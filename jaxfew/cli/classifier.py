@@ -9,7 +9,6 @@ from jaxfew.cli import tables
 from jaxfew.cli.output import figures
 from jaxfew.cli.running import about, say
 from jaxfew.estimators.classifier import ClassifierModel
-from jaxfew.estimators.model import MAX_ROWS
 from jaxfew.readers import Table, cells
 from jaxfew.readers.table import as_text, fold, quote_all, tidy
 
@@ -21,7 +20,7 @@ def _key(label: Any) -> str:
     return fold(whole)
 
 
-def _labels(text: np.ndarray, known: np.ndarray) -> list[Any]:
+def spell_labels(text: Any, known: np.ndarray) -> list[Any]:
     """Each label as the model spells it, or else in its most common spelling.
 
     Spellings that differ only in case are one class, except common single letters.
@@ -44,22 +43,28 @@ def _labels(text: np.ndarray, known: np.ndarray) -> list[Any]:
     return [exact[label] for label in written]
 
 
-def _learn(model: ClassifierModel, table: Table, assigned: dict[str, str], column: str) -> None:
+def as_known(text: Any, known: np.ndarray) -> Any:
+    """`spell_labels`, as numbers if a model from Python has numbers for labels."""
+    labels = spell_labels(text, known)
+    if known.dtype.kind == "U":
+        return labels
+    numbers = (
+        cells.readings(each).get(".", each) if isinstance(each, str) else each for each in labels
+    )
+    return np.array(
+        [int(n) if isinstance(n, float) and n.is_integer() else n for n in numbers], object
+    )
+
+
+def _learn(model: Any, table: Table, assigned: dict[str, str], column: str) -> None:
     table, learned = tables.examples(table, assigned)
     known = getattr(model, "classes_", np.empty(0, str))
-    labels = _labels(tables.filled(table, column), known)
-    if known.dtype.kind != "U":  # A model from Python may have numbers for labels.
-        numbers = (
-            cells.readings(each).get(".", each) if isinstance(each, str) else each
-            for each in labels
-        )
-        labels = [int(n) if isinstance(n, float) and n.is_integer() else n for n in numbers]
-    model.partial_fit(learned, np.array(labels, object) if known.dtype.kind != "U" else labels)
+    model.partial_fit(learned, as_known(tables.filled(table, column), known))
 
 
 def fit(model: Any, source: tables.Source, chosen: tables.Chosen) -> None:
     with about(source.path):
-        table = source.read(limit=MAX_ROWS)
+        table = source.read(limit=model.most_rows)
         assigned = tables.assign_roles(table, chosen)
         if not (columns := tables.named(assigned, "label")):
             raise ValueError(f"name the column of labels with --label: {quote_all(table.columns)}")
@@ -72,16 +77,19 @@ def fit(model: Any, source: tables.Source, chosen: tables.Chosen) -> None:
     model.roles_ = assigned
 
 
-def add(model: ClassifierModel, source: tables.Source, novel: bool, normal: str | None) -> None:
+def refuse_novelty_options(novel: bool, normal: str | None) -> None:
     if novel or normal is not None:
         raise ValueError("--novel and --normal are for novelty models, and this is a classifier")
-    table = tables.read_for(model, source, MAX_ROWS)
+
+
+def add(model: Any, source: tables.Source, novel: bool, normal: str | None) -> None:
+    refuse_novelty_options(novel, normal)
+    table = tables.read_for(model, source, model.most_rows)
     _learn(model, table, tables.roles_of(model), tables.label_column(model, table, None))
 
 
-def predict(model: ClassifierModel, table: Table) -> dict[str, Any]:
-    learned = tables.features(table, tables.roles_of(model))
-    probabilities, rows = model.predict_proba(learned), np.arange(len(table))
+def predict(model: Any, learned: Any, table: Table | None) -> dict[str, Any]:
+    probabilities, rows = model.predict_proba(learned), np.arange(len(learned))
     answers = model._answer(learned, probabilities)
     order = np.argsort(-probabilities, axis=1, kind="stable")
     # Where the answer is none of the classes, the likeliest of them is the alternative.
@@ -92,21 +100,18 @@ def predict(model: ClassifierModel, table: Table) -> dict[str, Any]:
         "probability": np.where(known, figures(probabilities[rows, order[:, 0]]), ""),
         "alternative": map(as_text, model.classes_[other].tolist()),
         "alternative_probability": figures(probabilities[rows, other]),
-        "empty": tables.empty_columns(learned),
     }
 
 
-def evaluate(model: ClassifierModel, table: Table, column: str, normal: str | None) -> list[str]:
-    if normal is not None:
-        raise ValueError("--normal is for novelty models, and this is a classifier")
-    learned, classes = tables.features(table, tables.roles_of(model)), model.classes_.tolist()
-    probabilities = model.predict_proba(learned)
+def evaluate(model: Any, learned: Any, table: Table, column: str, normal: str | None) -> list[str]:
+    refuse_novelty_options(False, normal)
+    probabilities, classes = model.predict_proba(learned), model.classes_.tolist()
     codes = {label: code for code, label in enumerate(classes)}
     # One more code stands for "none of these", as an answer and as a truth.
     truth, answers = (
         np.array([codes.get(label, len(classes)) for label in labels])
         for labels in (
-            _labels(tables.filled(table, column), model.classes_),
+            spell_labels(tables.filled(table, column), model.classes_),
             model._answer(learned, probabilities).tolist(),
         )
     )
@@ -126,11 +131,17 @@ def evaluate(model: ClassifierModel, table: Table, column: str, normal: str | No
     return lines
 
 
-def describe(model: ClassifierModel) -> list[str]:
+def describe_classes(model: Any) -> list[str]:
     classes, counts = np.unique(model.examples_.labels, return_counts=True)
-    lines = [
+    return [
         f"Classes ({len(classes)}): {quote_all(classes.tolist(), most=30)}",
         f"Examples: {counts.sum():,}, from {counts.min():,} to {counts.max():,} per class",
+    ]
+
+
+def describe(model: ClassifierModel) -> list[str]:
+    lines = [
+        *describe_classes(model),
         "With one example per class, nothing can be tuned or checked."
         if np.isnan(model.left_out_accuracy_)
         else f"Left-out accuracy, on the rows it was tuned on: {model.left_out_accuracy_:.1%}",

@@ -7,19 +7,33 @@ from typing import Any
 import typer
 
 from jaxfew import store
-from jaxfew.cli import classifier, novelty, tables, transfer
-from jaxfew.cli.output import write_csv
+from jaxfew.cli import classifier, defects, forest, images, novelty, tables, transfer
 from jaxfew.cli.running import about, check_output, printable, say
 from jaxfew.cli.tables import Source
 
+_JOBS = {
+    "OneClassGP": novelty,
+    "GPClassifier": classifier,
+    "TransferGP": transfer,
+    "ForestClassifier": forest,
+    "DefectDetector": defects,
+}
 
-def _job(model: Any) -> ModuleType:
-    return {"OneClassGP": novelty, "GPClassifier": classifier, "TransferGP": transfer}[
-        model.estimator_name
-    ]
+
+def learner(model: Any) -> Any:
+    """The model itself, or the estimator behind its image features."""
+    return getattr(model, "estimator_", model)
 
 
-def _show(lines: list[str]) -> None:
+def job(model: Any) -> ModuleType:
+    return _JOBS[learner(model).estimator_name]
+
+
+def takes_files(model: Any) -> bool:
+    return hasattr(model, "extensions")
+
+
+def show(lines: list[str]) -> None:
     typer.echo("\n".join(map(printable, lines)))
 
 
@@ -29,51 +43,55 @@ def check_model_output(output: Path, *inputs: Path) -> None:
         raise ValueError(f"{output} exists and is not a model; remove it, or choose another name")
 
 
-def load(path: Path, false_alarm_rate: float | None = None) -> Any:
+def load(path: Path, false_alarm_rate: float | None = None, weights: str | None = None) -> Any:
     model = store.load(path, scikit_learn=False)
     if false_alarm_rate is not None:
-        model.false_alarm_rate = false_alarm_rate
+        if (
+            learner(model).estimator_name == "ForestClassifier"
+            and learner(model).background is None
+        ):
+            raise ValueError("a forest without a background has no false-alarm rate")
+        learner(model).false_alarm_rate = false_alarm_rate
+    images.use_weights(model, weights)
     return model
+
+
+def _describe(model: Any) -> list[str]:
+    inputs = images.describe(model) if takes_files(model) else tables.describe_roles(model)
+    return [*inputs, *job(model).describe(learner(model))]
 
 
 def finish(model: Any, output: Path) -> None:
     store.save(model, output)
-    for line in [*tables.describe_roles(model), *_job(model).describe(model), f"Wrote {output}"]:
+    for line in [*_describe(model), f"Wrote {output}"]:
         say(line)
 
 
-def predict(model: Any, source: Source, output: Path | None, identifier: str | None) -> None:
-    if output is not None and output.is_file() and store.files.looks_like_model(output):
-        raise ValueError(f"{output} is a model; choose another name with -o")
-    with about(source.path):
-        table = tables.read_for(model, source)
-        item, carried = tables.items(model, table, identifier)
-        results = _job(model).predict(model, table)
-    write_csv({"item": item} | results, carried, output)
-
-
-def add(path: Path, source: Source, novel: bool, normal: str | None) -> None:
-    with store.editing(path, scikit_learn=False) as model, about(source.path):
-        _job(model).add(model, source, novel, normal)
-    for line in [*_job(model).describe(model), f"Updated {path}"]:
+def add(path: Path, source: Source, novel: bool, normal: str | None, weights: str | None) -> None:
+    with store.editing(path, scikit_learn=False) as model:
+        images.use_weights(model, weights)
+        if takes_files(model):
+            images.add(model, source.path, novel, normal)
+        else:
+            with about(source.path):
+                job(model).add(model, source, novel, normal)
+    for line in [*job(model).describe(learner(model)), f"Updated {path}"]:
         say(line)
-
-
-def evaluate(model: Any, source: Source, label: str | None, normal: str | None) -> None:
-    with about(source.path):
-        table = tables.read_for(model, source)
-        column = tables.label_column(model, table, label)
-        _show(_job(model).evaluate(model, table, column, normal))
 
 
 def info(model: Any) -> None:
-    parameters = model._parameters().items()
-    _show(
+    parameters = getattr(model, "estimator", None) or model
+    held = (
+        "features and thumbnails of the training files" if takes_files(model) else "training rows"
+    )
+    show(
         [
-            f"Estimator: {model.estimator_name}",
-            *tables.describe_roles(model),
-            *_job(model).describe(model),
-            "Parameters: " + ", ".join(f"{k}={' '.join(str(v).split())}" for k, v in parameters),
-            "The file holds the training rows, so share it only as you would share them.",
+            f"Estimator: {learner(model).estimator_name}",
+            *_describe(model),
+            "Parameters: "
+            + ", ".join(
+                f"{k}={' '.join(str(v).split())}" for k, v in parameters._parameters().items()
+            ),
+            f"The file holds the {held}, so share it only as you would share them.",
         ]
     )

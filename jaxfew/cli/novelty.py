@@ -8,16 +8,17 @@ import numpy as np
 from jaxfew import metrics
 from jaxfew.cli import tables
 from jaxfew.cli.output import figures
-from jaxfew.cli.running import about, say
+from jaxfew.cli.running import about
 from jaxfew.estimators.model import MAX_ROWS
-from jaxfew.estimators.one_class import OneClassModel, examples_needed
+from jaxfew.estimators.one_class import OneClassModel
+from jaxfew.estimators.threshold import examples_needed
 from jaxfew.readers import Table
 from jaxfew.readers.table import fold, quote_all
 
-_NORMAL = {"0", "false", "no", "normal", "ok", "good", "pass", "inlier"}
-_NOVEL = {"1", "true", "yes", "novel", "anomaly", "anomalous", "abnormal", "outlier"}
-_NOVEL |= {"nok", "bad", "fail", "defect", "defective", "faulty"}
-_VAGUE = {"0", "1", "true", "false", "yes", "no"}
+NORMAL = {"0", "false", "no", "normal", "ok", "good", "pass", "inlier"}
+NOVEL = {"1", "true", "yes", "novel", "anomaly", "anomalous", "abnormal", "outlier"}
+NOVEL |= {"nok", "bad", "fail", "defect", "defective", "faulty"}
+VAGUE = {"0", "1", "true", "false", "yes", "no"}
 
 
 def is_novel(table: Table, column: str, normal: str | None) -> np.ndarray:
@@ -30,8 +31,8 @@ def is_novel(table: Table, column: str, normal: str | None) -> np.ndarray:
         return labels != plain(normal)
     if "-1" in kinds and kinds <= {"-1", "1"}:
         return labels == "-1"  # scikit-learn's convention.
-    if kinds <= _NORMAL | _NOVEL:
-        return np.isin(labels, list(_NOVEL))
+    if kinds <= NORMAL | NOVEL:
+        return np.isin(labels, list(NOVEL))
     raise ValueError(
         f"column {column!r} has the labels {quote_all(sorted(kinds))}; "
         "say which one is normal with --normal"
@@ -46,7 +47,7 @@ def _examples(
     if column is not None:
         kinds = set(map(fold, table.text(column)))
         # One label on every row may just name the class, unless it is a verdict.
-        if normal is not None or len(kinds) > 1 or kinds <= (_NORMAL | _NOVEL) - _VAGUE:
+        if normal is not None or len(kinds) > 1 or kinds <= (NORMAL | NOVEL) - VAGUE:
             kept = is_novel(table, column, normal) == novel
             if not kept.any():
                 raise ValueError(
@@ -86,31 +87,35 @@ def _blame(shares: np.ndarray, names: list[str]) -> str:
     return "; ".join(f"{names[index]} ({shares[index]:.0%})" for index in kept)
 
 
-def predict(model: OneClassModel, table: Table) -> dict[str, Any]:
-    learned, groups = (
-        tables.features(table, tables.roles_of(model)),
-        _groups_to_centre(model, table),
-    )
-    scores, names = model.score_samples(learned, groups), list(learned.columns)
-    novel = scores < model.offset_
-    blame = np.full(len(table), "", object)
-    blame[novel] = [_blame(shares, names) for shares in model.explain(learned, groups, rows=novel)]
-    say(f"{novel.sum():,} of {len(table):,} rows are novel. {_promise(model)}")
+def verdicts(model: Any, scores: np.ndarray) -> dict[str, Any]:
     return {
-        "label": np.where(novel, "novel", "normal").tolist(),
+        "label": np.where(scores < model.offset_, "novel", "normal").tolist(),
         "novelty": figures(-scores),
         "p_value": figures(model.p_values_of(scores)),
-        "blame": blame,
-        "empty": tables.empty_columns(learned),
     }
 
 
-def evaluate(model: OneClassModel, table: Table, column: str, normal: str | None) -> list[str]:
+def predict(model: OneClassModel, learned: Any, table: Table | None) -> dict[str, Any]:
+    if table is None:
+        return verdicts(model, model.score_samples(learned))
+    groups, names = _groups_to_centre(model, table), list(learned.columns)
+    scores = model.score_samples(learned, groups)
+    novel, blame = scores < model.offset_, np.full(len(table), "", object)
+    blame[novel] = [_blame(shares, names) for shares in model.explain(learned, groups, rows=novel)]
+    return verdicts(model, scores) | {"blame": blame}
+
+
+def summarise(model: Any, labels: list[str], unit: str) -> str:
+    return f"{labels.count('novel'):,} of {len(labels):,} {unit} are novel. {promise(model)}"
+
+
+def evaluate(
+    model: OneClassModel, learned: Any, table: Table, column: str, normal: str | None
+) -> list[str]:
     truth = is_novel(table, column, normal)
-    learned = tables.features(table, tables.roles_of(model))
     scores = model.score_samples(learned, _groups_to_centre(model, table))
     lines = describe_alarms(truth, -scores, scores < model.offset_, "Anomalies caught")
-    return [*lines, _promise(model)]
+    return [*lines, promise(model)]
 
 
 def describe_alarms(
@@ -128,22 +133,24 @@ def describe_alarms(
     return lines
 
 
-def _promise(model: OneClassModel) -> str:
+def promise(model: Any) -> str:
     asked, promised = model.false_alarm_rate, model.promised_rate_
     if len(model.left_out_scores_) == 1:
         return "One example cannot set a threshold, so nothing is flagged."
-    promise = f"Promised false-alarm rate: {100 * promised:.3g}%"
+    line = f"Promised false-alarm rate: {100 * promised:.3g}%"
     if math.isclose(asked, promised):
-        return promise + "."
-    units = "groups" if model.examples_.groups else "distinct examples"
+        return line + "."
+    units = (
+        "groups" if hasattr(model, "examples_") and model.examples_.groups else "distinct examples"
+    )
     needed = examples_needed(asked)
-    return f"{promise}; the {100 * asked:.3g}% asked for needs {needed:,} {units}."
+    return f"{line}; the {100 * asked:.3g}% asked for needs {needed:,} {units}."
 
 
 def describe(model: OneClassModel) -> list[str]:
     groups = model.examples_.groups
     grouped = f" in {len(set(groups))} groups" if groups else ""
-    lines = [f"Normal examples: {len(model.examples_.values):,}{grouped}", _promise(model)]
+    lines = [f"Normal examples: {len(model.examples_.values):,}{grouped}", promise(model)]
     if model.n_anomalies_:
         lines.append(
             f"Catches {model.n_caught_} of {model.n_anomalies_} known anomalies. "

@@ -23,15 +23,20 @@ def figures(values: Iterable[float]) -> list[str]:
 
 
 def write_csv(
-    results: dict[str, Iterable[str]], carried: dict[str, Iterable[str]], path: Path | None
+    results: dict[str, Iterable[str]],
+    carried: dict[str, Iterable[str]],
+    path: Path | None,
+    header: bool = True,
 ) -> None:
     names = [*results, *(f"input_{n}" if n.casefold() in results else n for n in carried)]
     rows = zip(*results.values(), *carried.values(), strict=True)
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(map(_inert, names))
+    writer.writerows([map(_inert, names)] if header else [])
     writer.writerows(map(_inert, row) for row in rows)
-    content = text.getvalue().encode()
+    content = text.getvalue().encode(
+        errors="backslashreplace"
+    )  # For file names that are not UTF-8.
     if path is None:
         sys.stdout.buffer.write(content)
         sys.stdout.buffer.flush()

@@ -3,9 +3,11 @@
 import contextlib
 import os
 import sys
+import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 import typer
 
@@ -18,6 +20,22 @@ def say(message: str) -> None:
 def printable(text: str) -> str:
     """One line, in which users' text cannot steer the terminal."""
     return "".join(each if each.isprintable() else " " for each in text)
+
+
+def _show_progress(items: Iterable[Any], total: int, title: str) -> Iterator[Any]:
+    """A bar on a terminal. A log gets a line every ten seconds."""
+    if total > 1 and sys.stderr.isatty():
+        from rich.console import Console
+        from rich.progress import track
+
+        yield from track(items, title, total, console=Console(stderr=True), transient=True)
+        return
+    last = time.monotonic()
+    for done, item in enumerate(items, 1):
+        if time.monotonic() > last + 10:
+            say(f"{title}: {done:,} of {total:,}")
+            last = time.monotonic()
+        yield item
 
 
 def _keep_compiled_code() -> None:
@@ -42,9 +60,14 @@ def command() -> Iterator[None]:
     """Turn bad input into one line on standard error and exit status 1."""
     try:
         _keep_compiled_code()
+        from jaxfew.estimators.progress import watcher
+
+        watcher.set(_show_progress)
         with warnings.catch_warnings():
             # The commands state the promised rate themselves.
             warnings.filterwarnings("ignore", message=".* can promise a false-alarm rate")
+            # The reader refuses such an image in its own words.
+            warnings.filterwarnings("ignore", message="Image size .* exceeds limit")
             yield
     except BrokenPipeError:
         raise  # Typer ends quietly when a reader such as `head` has had enough.
@@ -72,4 +95,4 @@ def check_output(output: Path | None, *inputs: Path) -> None:
     if output.is_dir() or not output.parent.is_dir():
         raise ValueError(f"cannot write {output}: name a file in a folder that exists")
     if output.exists() and any(each.exists() and output.samefile(each) for each in inputs):
-        raise ValueError(f"{output} is an input of this command; choose another name with -o")
+        raise ValueError(f"{output} is an input of this command; choose another name")

@@ -1,16 +1,19 @@
 """The commands' work for transfer models."""
 
+import contextlib
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from jaxfew.cli import novelty, tables
+from jaxfew.cli import classifier, novelty, tables
 from jaxfew.cli.output import figures
 from jaxfew.cli.running import about, say
 from jaxfew.estimators.transfer import MAX_SUPPORT_ROWS, TransferModel
 from jaxfew.readers import Table, cells
+from jaxfew.readers.folders import find_files
 from jaxfew.readers.table import as_text, fold, quote_all, tidy
 
 _TABLES = {".csv", ".tsv", ".txt", ".parquet", ".xlsx", ".xls", ".ods", ".npy", ".npz"}
@@ -21,19 +24,32 @@ def _files(path: Path) -> list[tuple[Path, str | None]]:
     """Each table with its class: in a folder, the name of its subfolder or of itself."""
     if not path.is_dir():
         return [(path, None)]
-    found: list[tuple[Path, str | None]] = []
-    for file in sorted(path.rglob("*")):
-        parts = file.relative_to(path).parts
-        if file.suffix.casefold() in _TABLES and not any(p.startswith((".", "~$")) for p in parts):
-            found.append((file, file.stem if len(parts) == 1 else parts[0]))
-    if not found:
+    if not (files := find_files(path, _TABLES)):
         raise ValueError(f"{path} holds no tables")
-    return found
+    return [
+        (file, file.stem if file.parent == path else file.relative_to(path).parts[0])
+        for file in files
+    ]
 
 
 def _read(source: tables.Source) -> Table:
     with about(source.path):
         return source.read(limit=MAX_SUPPORT_ROWS)
+
+
+def support_labels(model: Any, names: list[Any]) -> list[Any]:
+    """An older class may bear the target's name, and is still a task of its own."""
+    return [
+        f"{each} (support)" if each in (model.target, model.background) else each for each in names
+    ]
+
+
+@contextlib.contextmanager
+def warnings_as_notes() -> Iterator[None]:
+    with warnings.catch_warnings(record=True) as caught:
+        yield
+    for warning in caught:
+        say(f"Note: {warning.message}")
 
 
 def fit(
@@ -58,34 +74,33 @@ def fit(
             table, learned = tables.examples(table, assigned)
             column = tables.column_of(table, assigned, "label") if name is None else None
         names = [name] * len(table) if column is None else list(map(tidy, column))
-        # An older class may bear the target's name, and is still a task of its own.
-        taken = (model.target, model.background) if index < count else ()
-        labels += [f"{each} (support)" if each in taken else each for each in names]
+        labels += support_labels(model, names) if index < count else names
         rows.append(learned)
-    with warnings.catch_warnings(record=True) as caught:
+    with warnings_as_notes():
         model.fit(Table.stack(rows), labels)
-    for warning in caught:
-        say(f"Note: {warning.message}")
     model.roles_ = assigned
 
 
-def add(model: TransferModel, source: tables.Source, novel: bool, normal: str | None) -> None:
-    found = model.borrower_
-    if normal is not None or (novel and found.background is None):
+def added_labels(model: Any, named: Any, count: int, novel: bool, normal: str | None) -> Any:
+    """The labels of new examples: those `named`, or else the target's."""
+    if normal is not None or (novel and model.background is None):
         raise ValueError(
-            "this model takes more rows of its target or, with --novel, its background"
+            "this model takes more examples of its target or, with --novel, its background"
         )
+    if novel or named is None:
+        return [model.background if novel else model.target_] * count
+    return classifier.as_known(named, np.unique(model.examples_.labels))
+
+
+def add(model: Any, source: tables.Source, novel: bool, normal: str | None) -> None:
     table = tables.read_for(model, source, MAX_SUPPORT_ROWS)
     table, learned = tables.examples(table, tables.roles_of(model))
-    labels = [found.background if novel else found.target] * len(table)
-    if not novel and (column := tables.label_of(table, tables.roles_of(model))):
-        known = {fold(as_text(each)): each for each in np.unique(model.examples_.labels).tolist()}
-        labels = [known.get(fold(each), tidy(each)) for each in tables.filled(table, column)]
-    model.partial_fit(learned, np.array(labels, object))
+    column = None if novel else tables.label_of(table, tables.roles_of(model))
+    named = None if column is None else tables.filled(table, column)
+    model.partial_fit(learned, added_labels(model, named, len(table), novel, normal))
 
 
-def predict(model: TransferModel, table: Table) -> dict[str, Any]:
-    learned = tables.features(table, tables.roles_of(model))
+def predict(model: TransferModel, learned: Any, table: Table | None) -> dict[str, Any]:
     scores, found = model.score_samples(learned), model.borrower_
     is_target = model._is_target(scores)
     if found.background is None:
@@ -99,30 +114,29 @@ def predict(model: TransferModel, table: Table) -> dict[str, Any]:
             "label": label,
             "probability": figures(np.where(is_target, probability, 1 - probability)),
         }
-    return results | {
-        "p_value": figures(model._p_values(scores)),
-        "empty": tables.empty_columns(learned),
-    }
+    return results | {"p_value": figures(model._p_values(scores))}
 
 
-def evaluate(model: TransferModel, table: Table, column: str, normal: str | None) -> list[str]:
-    scores, found = (
-        model.score_samples(tables.features(table, tables.roles_of(model))),
-        model.borrower_,
-    )
-    if found.background is None:
-        truth = novelty.is_novel(table, column, normal)
-        return novelty.describe_alarms(
-            truth, -scores, ~model._is_target(scores), "Anomalies caught"
-        )
+def is_target(model: Any, table: Table, column: str) -> np.ndarray:
     labels = tables.filled(table, column)
-    truth = np.array([fold(label) == fold(as_text(found.target)) for label in labels])
-    if not truth.any():
-        values = [cells.readings(label).get(".") for label in labels]
-        if not set(values) <= {-1, 0, 1}:
-            raise ValueError(f"column {column!r} must mark the target with {found.target!r} or 1")
-        truth = np.array(values) == 1
-    return novelty.describe_alarms(truth, scores, model._is_target(scores), "Targets found")
+    truth = np.array([fold(label) == fold(as_text(model.target_)) for label in labels])
+    if truth.any():
+        return truth
+    values = [cells.readings(label).get(".") for label in labels]
+    if not set(values) <= {-1, 0, 1}:
+        raise ValueError(f"column {column!r} must mark the target with {model.target_!r} or 1")
+    return np.array(values) == 1
+
+
+def evaluate(
+    model: TransferModel, learned: Any, table: Table, column: str, normal: str | None
+) -> list[str]:
+    scores = model.score_samples(learned)
+    found = model._is_target(scores)
+    if model.borrower_.background is None:
+        truth = novelty.is_novel(table, column, normal)
+        return novelty.describe_alarms(truth, -scores, ~found, "Anomalies caught")
+    return novelty.describe_alarms(is_target(model, table, column), scores, found, "Targets found")
 
 
 def describe(model: TransferModel) -> list[str]:

@@ -3,12 +3,41 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from jaxfew.estimators.one_class import FewExamplesWarning
+from jaxfew.estimators.threshold import FewExamplesWarning
 
 if TYPE_CHECKING:
-    from jaxfew.estimators.scikit_learn import GPClassifier, OneClassGP, TransferGP
+    from jaxfew.estimators.scikit_learn import (
+        DefectDetector,
+        DepthWords,
+        DinoFeatures,
+        ForestClassifier,
+        GPClassifier,
+        HogFeatures,
+        MotionWords,
+        OneClassGP,
+        OnImages,
+        PhogFeatures,
+        PixelFeatures,
+        SiftWords,
+        TransferGP,
+    )
 
-__all__ = ["FewExamplesWarning", "GPClassifier", "OneClassGP", "TransferGP"]
+__all__ = [
+    "FewExamplesWarning",
+    "ForestClassifier",
+    "GPClassifier",
+    "OneClassGP",
+    "TransferGP",
+    "MotionWords",
+    "OnImages",
+    "DefectDetector",
+    "DepthWords",
+    "DinoFeatures",
+    "HogFeatures",
+    "PhogFeatures",
+    "PixelFeatures",
+    "SiftWords",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -22,8 +22,10 @@ def as_table(X: Any) -> Table | np.ndarray:
         from sklearn.utils import check_array
 
         X = check_array(X, dtype="numeric", ensure_all_finite=False)
+    with np.errstate(all="ignore"):
+        plain = np.isfinite(np.einsum("ij->", X))
     # These pass over NaN, and need no copy of a large input.
-    if np.isinf([np.fmin.reduce(X, axis=None), np.fmax.reduce(X, axis=None)]).any():
+    if not plain and np.isinf([np.fmin.reduce(X, axis=None), np.fmax.reduce(X, axis=None)]).any():
         row, column = np.argwhere(np.isinf(X))[0]
         raise ValueError(f"X contains infinity in row {row}, column {column}; use NaN for a gap")
     return X

@@ -26,6 +26,14 @@ def as_labels(y: Any, rows: int) -> np.ndarray:
     return labels
 
 
+def as_weights(sample_weight: Any, rows: int) -> np.ndarray:
+    weights = np.ones(rows) if sample_weight is None else np.asarray(sample_weight, float)
+    require("sample_weight's shape", weights.shape, weights.shape == (rows,), str((rows,)))
+    if not (np.isfinite(weights) & (weights >= 0)).all():
+        raise ValueError("sample_weight must be finite and not negative")
+    return weights
+
+
 def _plain(labels: np.ndarray) -> np.ndarray:
     """Text or numbers in an array of their own kind."""
     kinds = {isinstance(label, str) for label in labels}
@@ -63,6 +71,22 @@ def class_weights(class_weight: Any, classes: np.ndarray, counts: np.ndarray) ->
         "None, 'balanced' or a dict",
     )
     return 1 / counts if class_weight else np.ones(len(classes))
+
+
+def transfer_roles(
+    labels: np.ndarray, counts: np.ndarray, target: Any, background: Any
+) -> tuple[Any, np.ndarray]:
+    """The target, by default the rarest label, and which labels may support it."""
+    known = labels.tolist()
+    require("background", background, background in [None, *known], "None or a label in y")
+    is_background = np.array([label == background for label in known])
+    if target is None:
+        target = known[np.argmin(np.where(is_background, np.inf, counts))]
+    require("target", target, target in known and target != background, "another label in y")
+    is_task = ~is_background & (labels != target)
+    if not is_task.any():
+        raise ValueError("there is no support task: y needs a class besides target and background")
+    return target, is_task
 
 
 def stratified_sample(codes: np.ndarray, size: int) -> np.ndarray:

@@ -28,6 +28,21 @@ def require_positive(name: str, value: Any, below: float = math.inf) -> None:
     require(name, value, bool(valid), f"a number above 0{limit}")
 
 
+def require_count(name: str, value: Any, least: int = 1) -> None:
+    require(
+        name, value, isinstance(value, int | np.integer) and value >= least, f"a count from {least}"
+    )
+
+
+def as_seed(random_state: Any) -> int:
+    if isinstance(random_state, np.random.RandomState):
+        return int(random_state.randint(2**31))
+    if random_state is None:
+        return int(np.random.randint(2**31))  # As in scikit-learn, `np.random.seed` decides it.
+    require_count("random_state", random_state, least=0)
+    return int(random_state) % 2**31
+
+
 def refuse_too_many(rows: int, limit: int = MAX_ROWS) -> None:
     if rows > limit:
         raise ValueError(f"{rows:,} rows are more than the limit of {limit:,}; use a sample")
@@ -57,8 +72,10 @@ class Model:
 
     estimator_name: ClassVar[str]
     examples_: Any
-    kernel: kernels.Kernel | None
-    scale: str
+    fitted_last: ClassVar[str] = "examples_"
+    most_rows: ClassVar[int] = MAX_ROWS
+    kernel: kernels.Kernel | None = None
+    scale: str = "none"
 
     def _parameters(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
@@ -72,12 +89,15 @@ class Model:
         """Rebuild what a model file leaves out."""
         raise NotImplementedError
 
-    @property
-    def _examples(self) -> Any:
-        if not hasattr(self, "examples_"):
+    def _require_fitted(self) -> None:
+        if not hasattr(self, self.fitted_last):
             from sklearn.exceptions import NotFittedError
 
             raise NotFittedError(f"this {self.estimator_name} is not fitted yet; call fit first")
+
+    @property
+    def _examples(self) -> Any:
+        self._require_fitted()
         return self.examples_
 
     @property

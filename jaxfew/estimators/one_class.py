@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +11,6 @@ from jaxfew.estimators import groups as grouping
 from jaxfew.estimators.columns import Columns, as_table, without_values
 from jaxfew.estimators.model import (
     NO_VALUES_SCORE,
-    Model,
     refuse_too_many,
     require_one_of,
     require_positive,
@@ -25,14 +23,11 @@ from jaxfew.estimators.preparation import (
     scale_rows,
     scaling_for,
 )
+from jaxfew.estimators.threshold import Thresholded
 from jaxfew.oneclass.tables import can_whiten
 from jaxfew.scaling import Scaling
 
 _TUNING_ROWS = 256
-
-
-class FewExamplesWarning(UserWarning):
-    """There are too few examples to promise the false-alarm rate that was asked for."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,7 +54,7 @@ class Detector:
     group_centres: dict[str, np.ndarray] | None = None
 
 
-class OneClassModel(Model):
+class OneClassModel(Thresholded):
     """Flags rows that are unlike the normal ones it was fitted on.
 
     The threshold comes from refitting everything, scaling included, without each
@@ -161,25 +156,9 @@ class OneClassModel(Model):
         scores[without_values(values)] = NO_VALUES_SCORE
         return scores
 
-    def decision_function(self, X: Any, groups: Any = None) -> np.ndarray:
-        """`score_samples` less `offset_`: negative for novel rows."""
-        return self.score_samples(X, groups) - self.offset_
-
-    def predict(self, X: Any, groups: Any = None) -> np.ndarray:
-        """1 for normal rows and -1 for novel ones."""
-        return np.where(self.decision_function(X, groups) < 0, -1, 1)
-
     def fit_predict(self, X: Any, y: Any = None, groups: Any = None) -> np.ndarray:
         """`fit`, then `predict`. Rows that were learned as normal are hardly ever flagged."""
         return self.fit(X, groups=groups).predict(X, groups)
-
-    def p_values(self, X: Any, groups: Any = None) -> np.ndarray:
-        """How often a normal row would be at least this unusual."""
-        return self.p_values_of(self.score_samples(X, groups))
-
-    def p_values_of(self, scores: np.ndarray) -> np.ndarray:
-        """`p_values`, for results of `score_samples`."""
-        return np.asarray(oneclass.p_values(self.left_out_scores_, scores, self.left_out_weights_))
 
     def explain(self, X: Any, groups: Any = None, *, rows: Any = slice(None)) -> np.ndarray:
         """Each column's share of what makes a row unusual, for all or the given `rows`.
@@ -196,14 +175,6 @@ class OneClassModel(Model):
         return shares / shares.sum(axis=1, keepdims=True).clip(1e-30)
 
     @property
-    def offset_(self) -> float:
-        return float(oneclass.threshold(*self._calibration()))
-
-    @property
-    def promised_rate_(self) -> float:
-        return float(oneclass.promised_rate(*self._calibration()))
-
-    @property
     def kernel_(self) -> kernels.Kernel:
         return self.detector_.kernel
 
@@ -214,10 +185,6 @@ class OneClassModel(Model):
     @property
     def n_caught_(self) -> int:
         return int(np.sum(self.anomaly_scores_ < self.offset_))
-
-    def _calibration(self) -> tuple[Any, float, Any]:
-        require_positive("false_alarm_rate", self.false_alarm_rate, below=1)
-        return self.left_out_scores_, self.false_alarm_rate, self.left_out_weights_
 
     def _check_parameters(self) -> None:
         require_positive("false_alarm_rate", self.false_alarm_rate, below=1)
@@ -269,13 +236,7 @@ class OneClassModel(Model):
         self.examples_, self.detector_, self._posterior = examples, detector, posterior
         self.left_out_scores_, self.left_out_weights_ = left_out, weights
         self.anomaly_scores_ = caught
-        if self.promised_rate_ > self.false_alarm_rate * (1 + 1e-9):
-            message = (
-                f"{weights.sum():.0f} independent examples can promise a false-alarm rate of "
-                f"{self.promised_rate_:.1%}; {self.false_alarm_rate:.1%} needs "
-                f"{examples_needed(self.false_alarm_rate)}"
-            )
-            warnings.warn(message, FewExamplesWarning, stacklevel=4)
+        self._warn_if_too_few()
         return self
 
     def _restore(self) -> None:
@@ -332,11 +293,6 @@ class OneClassModel(Model):
 
         scores = apply_to_rows(score, detector.scaling, columns, values)
         return (scores - detector.centre) / detector.unit
-
-
-def examples_needed(false_alarm_rate: float) -> int:
-    """The fewest independent examples that can promise this rate."""
-    return int(np.ceil(1 / false_alarm_rate - 1 - 1e-9))
 
 
 def _centred(

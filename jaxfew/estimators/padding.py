@@ -25,7 +25,7 @@ def cast(tree: T) -> T:
     )
 
 
-def _pad_to(rows: np.ndarray, size: int) -> np.ndarray:
+def pad_to(rows: np.ndarray, size: int) -> np.ndarray:
     padded = np.empty(
         (size, *rows.shape[1:]), device_dtype() if rows.dtype.kind == "f" else rows.dtype
     )
@@ -36,20 +36,25 @@ def _pad_to(rows: np.ndarray, size: int) -> np.ndarray:
 def pad(rows: np.ndarray, room: int = 0) -> tuple[Any, Any]:
     """Rows padded to the bucket of their number, or of `room`, and the mask of real ones."""
     size = bucket(max(len(rows), room))
-    return _pad_to(rows, size), np.arange(size) < len(rows)
+    return pad_to(rows, size), np.arange(size) < len(rows)
+
+
+def batch_size(rows: int) -> int:
+    return 32 if rows <= 128 else 250 if rows <= 5000 else 2000
 
 
 def in_batches(
     compute: Callable[[np.ndarray], jax.Array],
     prepare: Callable[[np.ndarray], np.ndarray],
     rows: np.ndarray,
+    size: int | None = None,
 ) -> np.ndarray:
     """`compute(prepare(rows))` in float64, holding only two batches at a time."""
-    size = 32 if len(rows) <= 128 else 250 if len(rows) <= 5000 else 2000
+    size = size or batch_size(len(rows))
     results, running = [], None
     for start in range(0, len(rows), size):
         # The device works on one batch while the next is prepared.
-        batch = _pad_to(prepare(rows[start : start + size]), size)
+        batch = pad_to(prepare(rows[start : start + size]), size)
         if running is not None:
             results.append(np.array(running))
         running = compute(batch)

@@ -7,9 +7,14 @@ than scoring a table does.
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, OutlierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, OutlierMixin, TransformerMixin
+from sklearn.utils import get_tags
 
+from jaxfew.estimators import actions, features, words
 from jaxfew.estimators.classifier import ClassifierModel
+from jaxfew.estimators.defects import DefectModel
+from jaxfew.estimators.forest import ForestModel
+from jaxfew.estimators.images import ImageModel
 from jaxfew.estimators.one_class import OneClassModel
 from jaxfew.estimators.transfer import TransferModel
 
@@ -29,6 +34,10 @@ class GPClassifier(ClassifierModel, ClassifierMixin, _AllowsGaps):
     __doc__ = ClassifierModel.__doc__
 
 
+class ForestClassifier(ForestModel, ClassifierMixin, _AllowsGaps):
+    __doc__ = ForestModel.__doc__
+
+
 class TransferGP(TransferModel, ClassifierMixin, _AllowsGaps):
     __doc__ = TransferModel.__doc__
 
@@ -37,3 +46,51 @@ class TransferGP(TransferModel, ClassifierMixin, _AllowsGaps):
         from sklearn.metrics import roc_auc_score
 
         return roc_auc_score(np.asarray(y) == self.borrower_.target, self.score_samples(X))
+
+
+class _TakesImages(BaseEstimator):
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array, tags.input_tags.string = False, True
+        return tags
+
+
+class OnImages(ImageModel, _TakesImages):
+    __doc__ = ImageModel.__doc__
+
+    def __sklearn_tags__(self) -> Any:
+        tags, inner = super().__sklearn_tags__(), get_tags(self.estimator or OneClassGP())
+        tags.estimator_type, tags.classifier_tags = inner.estimator_type, inner.classifier_tags
+        return tags
+
+
+class DefectDetector(DefectModel, OutlierMixin, _TakesImages):
+    __doc__ = DefectModel.__doc__
+
+
+class DepthWords(words.DepthExtractor, TransformerMixin, _TakesImages):
+    __doc__ = words.DepthExtractor.__doc__
+
+
+class DinoFeatures(features.DinoExtractor, TransformerMixin, _TakesImages):
+    __doc__ = features.DinoExtractor.__doc__
+
+
+class PhogFeatures(features.PhogExtractor, TransformerMixin, _TakesImages):
+    __doc__ = features.PhogExtractor.__doc__
+
+
+class HogFeatures(features.HogExtractor, TransformerMixin, _TakesImages):
+    __doc__ = features.HogExtractor.__doc__
+
+
+class PixelFeatures(features.PixelExtractor, TransformerMixin, _TakesImages):
+    __doc__ = features.PixelExtractor.__doc__
+
+
+class MotionWords(actions.MotionExtractor, TransformerMixin, _TakesImages):
+    __doc__ = actions.MotionExtractor.__doc__
+
+
+class SiftWords(words.SiftExtractor, TransformerMixin, _TakesImages):
+    __doc__ = words.SiftExtractor.__doc__

@@ -11,6 +11,7 @@ import numpy as np
 from jaxfew import kernels, metrics, oneclass, scaling, transfer
 from jaxfew.batching import bucket, compiled
 from jaxfew.estimators import groups as grouping
+from jaxfew.estimators import labels as labelling
 from jaxfew.estimators.classifier import LabelledExamples
 from jaxfew.estimators.columns import Columns, as_table, without_values
 from jaxfew.estimators.model import (
@@ -18,6 +19,7 @@ from jaxfew.estimators.model import (
     Model,
     refuse_too_many,
     require,
+    require_count,
     require_positive,
 )
 from jaxfew.estimators.padding import cast, pad
@@ -107,6 +109,7 @@ class TransferModel(Model):
     """
 
     estimator_name = "TransferGP"
+    most_rows = MAX_SUPPORT_ROWS
     examples_: LabelledExamples
 
     def __init__(
@@ -169,6 +172,10 @@ class TransferModel(Model):
         return self._p_values(self.score_samples(X))
 
     @property
+    def target_(self) -> Any:
+        return self.borrower_.target
+
+    @property
     def tasks_(self) -> np.ndarray:
         return self.borrower_.tasks
 
@@ -205,11 +212,8 @@ class TransferModel(Model):
         """Changes nothing on `self` unless all of it succeeds."""
         require_positive("false_alarm_rate", self.false_alarm_rate, below=1)
         require_positive("noise", self.noise)
-        for name in ("best", "n_candidates"):
-            value = getattr(self, name)
-            require(
-                name, value, isinstance(value, int | np.integer) and value > 0, "a count from 1"
-            )
+        require_count("best", self.best)
+        require_count("n_candidates", self.n_candidates)
         check_kernel_and_scale(self.kernel, self.scale)
         refuse_too_many(len(old.values) + len(X), MAX_SUPPORT_ROWS)
         examples = old.extended(self, X, y)
@@ -222,22 +226,22 @@ class TransferModel(Model):
         left_out, gain = self._hold_out(found, examples, problem)
         if found.background is not None:
             left_out = np.asarray(mixture.left_out_mean, float)[problem.mask & (problem.y < 0)]
-        self.examples_, self.borrower_ = examples, found
-        self.rho_, self.weight_ = (
-            np.asarray(each, float) for each in (mixture.rho, mixture.weight)
-        )
+        rho, weight = np.asarray(mixture.rho, float), np.asarray(mixture.weight, float)
+        self._mixture = self._of_used_tasks(found, examples, rho, weight)
+        self.examples_, self.borrower_, self.rho_, self.weight_ = examples, found, rho, weight
         self.left_out_scores_, self.gain_, self.n_shared_ = left_out, gain, int(shared.sum())
-        self._restore()
         return self
 
     def _restore(self) -> None:
-        found, used = self.borrower_, np.argsort(-self.weight_, kind="stable")
-        used = used[: max(1, np.count_nonzero(self.weight_))]
-        problem = _problem(dataclasses.replace(found, support=found.support[used]), self.examples_)
-        fixed = cast({"rho": self.rho_[used], "weight": self.weight_[used]})
-        self._mixture = self._fit_mixture(
-            found, problem, best=len(used), criterion="pairwise", **fixed
-        )
+        self._mixture = self._of_used_tasks(self.borrower_, self.examples_, self.rho_, self.weight_)
+
+    def _of_used_tasks(
+        self, found: Borrower, examples: LabelledExamples, rho: np.ndarray, weight: np.ndarray
+    ) -> transfer.Model:
+        used = np.argsort(-weight, kind="stable")[: max(1, np.count_nonzero(weight))]
+        problem = _problem(dataclasses.replace(found, support=found.support[used]), examples)
+        fixed = cast({"rho": rho[used], "weight": weight[used]})
+        return self._fit_mixture(found, problem, best=len(used), criterion="pairwise", **fixed)
 
     def _fit_mixture(self, found: Borrower, problem: _Problem, **options: Any) -> transfer.Model:
         x, y, mask, x_support, support_mask, _ = problem
@@ -278,17 +282,8 @@ class TransferModel(Model):
 
     def _design(self, examples: LabelledExamples, target: Any) -> Borrower:
         labels, counts = np.unique(examples.labels, return_counts=True)
-        known, background = labels.tolist(), self.background
-        require("background", background, background in [None, *known], "None or a label in y")
-        is_background = np.array([label == background for label in known])
-        if target is None:
-            target = known[np.argmin(np.where(is_background, np.inf, counts))]
-        require("target", target, target in known and target != background, "another label in y")
-        is_task = ~is_background & (labels != target)
-        if not is_task.any():
-            raise ValueError(
-                "there is no support task: y needs a class besides target and background"
-            )
+        background = self.background
+        target, is_task = labelling.transfer_roles(labels, counts, target, background)
         own = int(counts[~is_task].sum())
         refuse_too_many(own)
         tasks = self._candidates(labels, target, is_task)

@@ -10,7 +10,10 @@ from jaxfew.gp.classes import (
     predict_probability,
 )
 from jaxfew.gp.few_shot import tune_classifier
+from jaxfew.gp.inducing import choose_inducing
+from jaxfew.gp.intersection import SortedFeatures, regress_intersection
 from jaxfew.gp.likelihoods import GaussianNoise, Likelihood, Logistic, Probit
+from jaxfew.gp.low_rank import regress_low_rank
 from jaxfew.gp.mode import laplace, laplace_gram
 from jaxfew.gp.normal import probit_ratio
 from jaxfew.gp.posterior import Posterior
@@ -36,6 +39,8 @@ __all__ = [
     "Logistic",
     "Posterior",
     "Probit",
+    "SortedFeatures",
+    "choose_inducing",
     "classify",
     "ep",
     "ep_gram",
@@ -58,6 +63,8 @@ __all__ = [
     "probit_ratio",
     "regress",
     "regress_gram",
+    "regress_intersection",
+    "regress_low_rank",
     "sample",
     "sample_prior",
     "tune",

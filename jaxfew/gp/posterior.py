@@ -8,13 +8,16 @@ import chex
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Bool, Float, Int, Real
 
+from jaxfew import linalg
 from jaxfew.batching import count_rows, fill_masked, where_rows
 from jaxfew.gp.likelihoods import Likelihood
 from jaxfew.kernels.base import Inputs, Kernel
 
 Mask = Bool[Any, " n"]
+Targets = Real[Array, "n *outputs"]
+Noise = Float[Array, "*n"] | float
 Mean = Float[Array, "*outputs"] | float | Callable[[Inputs], Array]
 
 
@@ -72,6 +75,23 @@ class Posterior(eqx.Module):
     def mask(self) -> Mask:
         return self._mask[self._slots]
 
+    @property
+    def _row_noise(self) -> Array | None:
+        return None if self._observed is None else self._observed.noise[self._slots]
+
+    def _left_out(self) -> tuple[Array, Array]:
+        mean = self._left_out_mean
+        mean = mean if self._mean is None else mean + prior_mean(self._mean, self._x, mean)
+        variance = where_rows(self._mask, self._left_out_variance, 1)
+        return zero_masked(mean, self._mask)[self._slots], variance[self._slots]
+
+    def _left_out_explained(self) -> Array:
+        gram = self.kernel.gram(self._x, self._x)
+        inverse = linalg.lower_gram(self._whitener)
+        # Subtracting the left-out variance from the prior's would cancel for isolated rows.
+        others = jnp.where(jnp.eye(len(gram), dtype=bool), 0, gram * inverse)
+        return (-others.sum(axis=1) / jnp.where(self._mask, jnp.diagonal(inverse), 1))[self._slots]
+
 
 def replace(posterior: Posterior, **changes: Any) -> Posterior:
     return dataclasses.replace(posterior, **changes)
@@ -82,6 +102,12 @@ def as_mask(mask: Mask | None, rows: int) -> Mask:
         return jnp.ones(rows, bool)
     chex.assert_shape(mask, (rows,))
     return mask.astype(bool)
+
+
+def check_targets(y: Targets, noise: Array, rows: int) -> None:
+    chex.assert_shape(y, (rows, None)[: max(y.ndim, 1)])
+    chex.assert_rank(y, {1, 2})
+    chex.assert_shape(noise, (rows,)[: noise.ndim])
 
 
 def masked_gram(gram: Float[Array, "n n"], mask: Mask | None) -> Float[Array, "n n"]:

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jaxfew import linalg
-from jaxfew.batching import chunk_size, compiled, map_chunks, where_rows
+from jaxfew.batching import chunk_size, compiled, map_chunks
 from jaxfew.gp.posterior import Posterior, prior_mean, zero_masked
 from jaxfew.kernels.base import Inputs
 from jaxfew.linalg import matmul
@@ -105,21 +105,12 @@ def leave_one_out(posterior: Posterior) -> tuple[Means, Variances]:
 
     Masked rows get mean 0 and variance 1.
     """
-    mean = posterior._left_out_mean
-    if posterior._mean is not None:
-        mean = _with_prior(posterior, posterior._x, mean)
-    mean = zero_masked(mean, posterior._mask)
-    variance = where_rows(posterior._mask, posterior._left_out_variance, 1)
-    return mean[posterior._slots], variance[posterior._slots]
+    return posterior._left_out()
 
 
 @compiled
 def left_out_log_explained_variance(posterior: Posterior) -> Variances:
     """`log_explained_variance` at each training row, had it been left out."""
-    gram = posterior.kernel.gram(posterior._x, posterior._x)
-    inverse = linalg.lower_gram(posterior._whitener)
-    # Subtracting the left-out variance from the prior's would cancel for isolated rows.
-    others = jnp.where(jnp.eye(len(gram), dtype=bool), 0, gram * inverse)
-    explained = -others.sum(axis=1) / jnp.where(posterior._mask, jnp.diagonal(inverse), 1)
-    logarithm = jnp.log(jnp.maximum(explained, jnp.finfo(gram.dtype).tiny ** 0.75))
-    return zero_masked(logarithm, posterior._mask)[posterior._slots]
+    explained = posterior._left_out_explained()
+    logarithm = jnp.log(jnp.maximum(explained, jnp.finfo(explained.dtype).tiny ** 0.75))
+    return zero_masked(logarithm, posterior.mask)

@@ -6,17 +6,21 @@ import chex
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Real
+from jaxtyping import Array, Float
 
 from jaxfew import linalg
 from jaxfew.batching import compiled, count_rows, fill_masked, take_rows
 from jaxfew.gp.likelihoods import GaussianNoise
+from jaxfew.gp.low_rank import LowRank
 from jaxfew.gp.posterior import (
     Mask,
     Mean,
+    Noise,
     Observed,
     Posterior,
+    Targets,
     as_mask,
+    check_targets,
     fit_rows,
     masked_gram,
     masked_mean,
@@ -26,9 +30,6 @@ from jaxfew.gp.posterior import (
 )
 from jaxfew.kernels.base import Inputs, Kernel
 from jaxfew.linalg import matmul
-
-Targets = Real[Array, "n *outputs"]
-Noise = Float[Array, "*n"] | float
 
 
 def _solve(
@@ -51,12 +52,6 @@ def _left_out(observed: Observed, weights: Array, inverse_diagonal: Array) -> di
     }
 
 
-def _check(y: Targets, noise: Array, rows: int) -> None:
-    chex.assert_shape(y, (rows, None)[: max(y.ndim, 1)])
-    chex.assert_rank(y, {1, 2})
-    chex.assert_shape(noise, (rows,)[: noise.ndim])
-
-
 @compiled
 def regress_gram(
     gram: Float[Array, "n n"], y: Targets, noise: Noise = 0.01, *, mask: Mask | None = None
@@ -64,7 +59,7 @@ def regress_gram(
     """`regress` on a Gram matrix. Predict from it with `predict_gram`."""
     gram = gram.astype(jnp.result_type(gram, float))
     y, noise = y.astype(gram.dtype), jnp.asarray(noise, gram.dtype)
-    _check(y, noise, len(gram))
+    check_targets(y, noise, len(gram))
     kept = as_mask(mask, len(gram))
     mask = None if mask is None else kept
     solved, log_evidence = _solve(gram, y, noise, mask)
@@ -152,7 +147,7 @@ def extend(
     """Add rows to a regression in O(n^2) each. It equals a refit with the same kernel.
 
     Args:
-        posterior: From `regress`.
+        posterior: From `regress` or `regress_low_rank`.
         x: The new rows.
         y: Their outputs.
         noise: Theirs. The default is the posterior's, if that was one number.
@@ -160,14 +155,16 @@ def extend(
         fill: Put the rows in the place of masked ones, so that no shape changes and
             `extend` can run in `scan`. Without enough masked rows, the result is NaN.
     """
+    if isinstance(posterior, LowRank) and not fill:
+        return posterior._extended(x, y, noise, mask)
     if posterior._observed is None:
-        raise TypeError("only a regression can be extended")
+        raise TypeError("only a regression can be extended, and only an exact one filled")
     noise = posterior._observed.shared_noise if noise is None else noise
     if noise is None:
         raise TypeError("the posterior has a noise per example, so the new rows need theirs")
     added, dtype = count_rows(x), posterior._weights.dtype
     noise, kept = jnp.asarray(noise, dtype), as_mask(mask, added)
-    _check(y, noise, added)
+    check_targets(y, noise, added)
     old = _make_room(posterior, posterior._observed, 0 if fill else added)
     assert old._observed is not None
     chex.assert_axis_dimension_gteq(old._mask, 0, added)

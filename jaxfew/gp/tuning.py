@@ -24,8 +24,8 @@ def left_out_log_probability(posterior: Posterior, y: Array) -> Float[Array, ""]
     y = zero_masked(y, posterior.mask)
     if not isinstance(posterior.likelihood, GaussianNoise):
         y, likelihood = jnp.where(y > 0, 1, -1), posterior.likelihood
-    elif (observed := posterior._observed) is not None:
-        likelihood = GaussianNoise(observed.noise[posterior._slots])
+    elif (noise := posterior._row_noise) is not None:
+        likelihood = GaussianNoise(noise)
     return zero_masked(likelihood.log_predictive(y.T, mean.T, variance.T).T, posterior.mask).sum()
 
 

@@ -2,6 +2,7 @@
 
 from jaxfew.oneclass.conformal import p_values, promised_rate, threshold
 from jaxfew.oneclass.explanation import explain
+from jaxfew.oneclass.patches import image_novelty, patch_novelty
 from jaxfew.oneclass.scores import KINDS, fit, left_out_scores, parzen, score
 from jaxfew.oneclass.tables import TableKernel, design_table
 from jaxfew.oneclass.tuning import score_range, separation_loss, tune
@@ -12,9 +13,11 @@ __all__ = [
     "design_table",
     "explain",
     "fit",
+    "image_novelty",
     "left_out_scores",
     "p_values",
     "parzen",
+    "patch_novelty",
     "promised_rate",
     "score",
     "score_range",

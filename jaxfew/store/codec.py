@@ -1,18 +1,40 @@
 """Fitted state as JSON, with its arrays set aside. Only known types are rebuilt."""
 
 import dataclasses
+import os
 from typing import Any
 
 import jax
 import numpy as np
 
-from jaxfew import gp, kernels, oneclass, scaling
-from jaxfew.estimators import classifier, columns, one_class, transfer
+from jaxfew import estimators, forest, gp, kernels, oneclass, scaling, vision
+from jaxfew.estimators import (
+    backbone,
+    classifier,
+    columns,
+    defects,
+    images,
+    memory,
+    one_class,
+    patches,
+    thumbnails,
+    transfer,
+)
+from jaxfew.estimators.forest import ForestModel
 from jaxfew.estimators.model import Model
+from jaxfew.readers.weights import Weights
 
 MODELS: dict[str, Any] = {
     kind.estimator_name: kind
-    for kind in (one_class.OneClassModel, classifier.ClassifierModel, transfer.TransferModel)
+    for kind in (
+        one_class.OneClassModel,
+        classifier.ClassifierModel,
+        transfer.TransferModel,
+        ForestModel,
+        images.ImageModel,
+        defects.DefectModel,
+        *images.EXTRACTORS.values(),
+    )
 }
 
 # The names of these types and of their fields are part of the file format.
@@ -28,6 +50,18 @@ _TYPES: dict[str, Any] = {
         classifier.LabelledExamples,
         classifier.Classifier,
         transfer.Borrower,
+        forest.Forest,
+        forest.Trees,
+        vision.Centres,
+        vision.ForestCodebook,
+        backbone.Backbone,
+        Weights,
+        memory.Memory,
+        memory.Witnesses,
+        patches.DinoPatches,
+        patches.HogPatches,
+        patches.RopeBlocks,
+        thumbnails.Thumbnails,
         gp.Link,
         gp.Logistic,
         gp.Probit,
@@ -54,13 +88,18 @@ def encode(value: Any, arrays: dict[str, np.ndarray], path: str) -> Any:
         return value.item()
     if value is None or isinstance(value, bool | int | float | str):
         return value
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, np.random.RandomState):
+        return None  # Its state has moved on, so it would not give the same model again anyway.
     if isinstance(value, list):
         return each(value)
     if isinstance(value, tuple):
         return {"tuple": each(value)}
     if isinstance(value, dict):
         return {"keys": each(value), "values": each(value.values())}
-    if isinstance(value, Model):
+    # A subclass from elsewhere would load without its code.
+    if isinstance(value, Model) and type(value).__module__.startswith("jaxfew."):
         fitted = {name: field for name, field in vars(value).items() if name.endswith("_")}
         return {
             "estimator": value.estimator_name,
@@ -79,28 +118,35 @@ def encode(value: Any, arrays: dict[str, np.ndarray], path: str) -> Any:
     )
 
 
-def decode(value: Any, arrays: dict[str, np.ndarray], kind: Any = None) -> Any:
-    """The inverse of `encode`. A model is rebuilt as `kind`, if that is given."""
+def decode(value: Any, arrays: dict[str, np.ndarray], scikit_learn: bool) -> Any:
+    """The inverse of `encode`. Models get scikit-learn's base classes if that is asked for."""
+
+    def each(items: list[Any]) -> list[Any]:
+        return [decode(item, arrays, scikit_learn) for item in items]
 
     def named(items: dict[str, Any]) -> dict[str, Any]:
-        return {name: decode(item, arrays) for name, item in items.items()}
+        return dict(zip(items, each([*items.values()]), strict=True))
 
     match value:
         case {"estimator": name, "parameters": parameters, "fitted": fitted}:
-            model = (kind or MODELS[name])(**named(parameters))
+            kind = (
+                getattr(estimators, MODELS[name].estimator_name) if scikit_learn else MODELS[name]
+            )
+            model = kind(**named(parameters))
             vars(model).update((k, v) for k, v in named(fitted).items() if k.endswith("_"))
-            model._restore()
+            if fitted:
+                model._restore()
             return model
         case list():
-            return [decode(item, arrays) for item in value]
+            return each(value)
         case {"array": path}:
             return arrays[path]
         case {"objects": items, "dtype": dtype}:
-            return np.array(decode(items, arrays), dtype)
+            return np.array(each(items), dtype)
         case {"tuple": items}:
-            return tuple(decode(items, arrays))
+            return tuple(each(items))
         case {"keys": keys, "values": values}:
-            return dict(zip(decode(keys, arrays), decode(values, arrays), strict=True))
+            return dict(zip(each(keys), each(values), strict=True))
         case {"type": name, "fields": fields}:
             return _TYPES[name](**named(fields))
     return value

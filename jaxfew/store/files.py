@@ -15,7 +15,6 @@ import safetensors
 import safetensors.numpy
 
 import jaxfew
-from jaxfew import estimators
 from jaxfew.estimators.model import Model
 from jaxfew.store import codec
 
@@ -55,7 +54,7 @@ def save(model: Any, path: PathLike) -> None:
     # A subclass from elsewhere would load without its code.
     if not isinstance(model, Model) or not type(model).__module__.startswith("jaxfew."):
         raise TypeError(f"can save only {', '.join(codec.MODELS)}, not {type(model).__name__}")
-    model._examples  # noqa: B018 - Raises if it is not fitted.
+    model._require_fitted()
     arrays: dict[str, np.ndarray] = {}
     about = {"format_version": FORMAT_VERSION, "written_by": jaxfew.__version__}
     header = json.dumps(about | codec.encode(model, arrays, "model"))
@@ -91,8 +90,7 @@ def load(path: PathLike, *, scikit_learn: bool = True) -> Any:
         newer = header["format_version"] > FORMAT_VERSION
         intact = metadata.get("sha256") == _checksum(metadata["jaxfew"], arrays)
         if intact and not newer:
-            name = codec.MODELS[header["estimator"]].estimator_name
-            return codec.decode(header, arrays, getattr(estimators, name) if scikit_learn else None)
+            return codec.decode(header, arrays, scikit_learn)
     except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
         raise ValueError(damaged) from error
     if newer:

@@ -10,7 +10,8 @@ from jaxfew.transfer.mixture import PerTask
 
 _FLOOR = 0.005  # Losses below this count as equally good.
 _EVIDENCE = 0.2
-_MARGIN = 0.3
+_MARGIN = 0.15
+_SHARPNESS = 1.2
 
 
 def among_best(logits: PerTask, count: int) -> PerTask:
@@ -35,8 +36,11 @@ def trust(
     rows = jnp.maximum(labels.support_mask.sum(axis=1), 1)
     loss = jax.vmap(lambda each: criteria.pairwise(each, y, mask))(left_out)
     merit = jnp.log((criteria.pairwise(alone, y, mask) + _FLOOR) / (loss + _FLOOR))
-    merit += _EVIDENCE * gain / rows - _MARGIN
-    logits = jnp.where(labels.one_class, gain, 0.8 * jnp.sqrt(positives) * merit)
+    evidence = _EVIDENCE * gain / rows
+    # The evidence says more about whether to borrow than about from whom.
+    logits = _SHARPNESS * jnp.sqrt(positives) * (merit + evidence / 2)
+    logits = jnp.where(labels.one_class, gain, logits)
+    merit += evidence - _MARGIN * (1 + 1 / positives)
     shares = among_best(jnp.where(usable, logits, -jnp.inf), count)
     return shares * jax.nn.sigmoid(
         8 * jnp.sum(shares * jnp.where(labels.one_class, gain - 1, merit))

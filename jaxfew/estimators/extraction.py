@@ -1,0 +1,86 @@
+"""What all image transformers share: their input, their sizes, and the walk over images."""
+
+import math
+import os
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, ClassVar, Self, TypeVar
+
+import numpy as np
+
+from jaxfew.estimators.model import Model
+from jaxfew.estimators.progress import watcher
+from jaxfew.estimators.threads import map_threads
+from jaxfew.readers import images
+from jaxfew.readers.folders import find_files
+from jaxfew.readers.images import Shape
+
+T = TypeVar("T")
+
+
+def as_items(X: Any, extensions: tuple[str, ...] = images.EXTENSIONS) -> Sequence[Any]:
+    """Paths or images, from a sequence of them, a column of paths, or a folder."""
+    if isinstance(X, str | os.PathLike):
+        X = find_files(X, extensions) if Path(X).is_dir() else [X]
+    elif hasattr(X, "shape"):
+        X = np.asarray(X)
+        if X.dtype.kind in "OUT":
+            X = X.ravel() if X.shape[1:] == (1,) else X
+        elif X.ndim < 3:
+            raise ValueError(f"X has shape {X.shape}; pass paths, or images along the first axis")
+    if not len(X := list(X)):
+        raise ValueError("there are no images")
+    return X
+
+
+def for_each(function: Callable[[Any], T], items: Sequence[Any], title: str) -> Iterator[T]:
+    """Some threads decode while others compute, and each holds one image."""
+    return iter(watcher.get()(map_threads(function, items), len(items), title))
+
+
+def usual_shape(pixels: int, multiple: int) -> Callable[[Shape], Shape]:
+    """About so many pixels, in the nearest of five proportions, since each one compiles."""
+
+    def shape(own: Shape) -> Shape:
+        steps = max(-2, min(round(math.log(own[0] / own[1], 4 / 3)), 2))
+        sides = (math.sqrt(pixels * (4 / 3) ** (sign * steps)) for sign in (1, -1))
+        height, width = (max(round(side / multiple), 1) * multiple for side in sides)
+        return height, width
+
+    return shape
+
+
+class Extractor(Model):
+    """Turns each image into a row of features, whatever other images come with it."""
+
+    fitted_last = "n_features_out_"
+    title: ClassVar[str]
+    extensions: ClassVar[tuple[str, ...]] = images.EXTENSIONS
+    histograms: ClassVar[bool] = False
+    n_features_out_: int
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """X is a sequence of paths, arrays or Pillow images, or one folder."""
+        items = as_items(X, self.extensions)
+        self._learn(items, y)
+        self.n_features_out_ = len(self.describe(items[0]))
+        return self
+
+    def transform(self, X: Any) -> np.ndarray:
+        self._require_fitted()
+        items = as_items(X, self.extensions)
+        rows = for_each(self.describe, items, self.title)
+        return np.fromiter(rows, np.dtype((np.float32, self.n_features_out_)), len(items))
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        return np.array([f"{self.title}{index}" for index in range(self.n_features_out_)], object)
+
+    def describe(self, item: Any) -> np.ndarray:
+        """The features of one image."""
+        raise NotImplementedError
+
+    def _learn(self, items: Sequence[Any], y: Any) -> None:
+        """Check the parameters, and estimate whatever there is to estimate."""
+
+    def _restore(self) -> None:
+        pass

@@ -1,0 +1,401 @@
+"""A random decision forest, which can borrow for a rare class from related ones."""
+
+import dataclasses
+import functools
+import math
+from typing import Any, NamedTuple, Self
+
+import jax
+import numpy as np
+
+from jaxfew import forest, oneclass, scaling
+from jaxfew.estimators import labels as labelling
+from jaxfew.estimators.classifier import LabelledExamples
+from jaxfew.estimators.columns import as_table, without_values
+from jaxfew.estimators.model import (
+    Model,
+    as_seed,
+    refuse_too_many,
+    require,
+    require_count,
+    require_one_of,
+    require_positive,
+)
+from jaxfew.estimators.padding import batch_size, device_dtype, pad, pad_to
+from jaxfew.estimators.threads import grow_in_parts, map_threads
+
+_MOST_ENTRIES = 500_000_000  # Rows times classes, for one tree.
+_MOST_TO_REGULARISE = 500_000
+_DETECTOR_BAG = 0.75
+_FEWEST_ROWS = 128
+
+
+class _Problem(NamedTuple):
+    """The first arguments of `forest.grow`, padded."""
+
+    key: Any
+    x: Any
+    labels: Any
+    classes: int
+    weights: Any
+    real: Any
+    settings: forest.Settings
+
+    def only(self, classes: np.ndarray) -> Self:
+        return self._replace(weights=self.weights * classes[self.labels])
+
+    def among(self, classes: np.ndarray) -> "_Problem":
+        """Without the rows of other classes, and with these numbered anew."""
+        rows = np.flatnonzero(classes[self.labels] & self.real)
+        x, real = pad(np.asarray(self.x)[rows], _FEWEST_ROWS)
+        labels, weights = (np.cumsum(classes) - 1)[self.labels[rows]], self.weights[rows]
+        count = int(classes.sum())
+        return _Problem(
+            self.key,
+            x,
+            pad(labels, len(x))[0],
+            count,
+            pad(weights, len(x))[0] * real,
+            real,
+            self.settings,
+        )
+
+    def grow(self, trees: int, **options: Any) -> forest.Forest:
+        options |= {"settings": self.settings, "weights": self.weights}
+        # A few more classes cost nothing, and similar problems then share compiled code.
+        room = -(-self.classes // 8) * 8
+        grow = functools.partial(forest.grow, self.key, self.x, self.labels, room, **options)
+        return _with_classes(grow_in_parts(grow, trees, len(self.x) * room), slice(self.classes))
+
+
+def _with_classes(grown: forest.Forest, classes: Any) -> forest.Forest:
+    return dataclasses.replace(grown, probabilities=grown.probabilities[..., classes].copy())
+
+
+def _design(features: np.ndarray) -> np.ndarray:
+    """Each column's centre, scale and filling, so that float32 keeps its values apart.
+
+    Columns stay as they are unless they need it: any shift erases the smallest values.
+    """
+    middle = features.mean(axis=0)
+    middle = scaling.mean(features) if np.isnan(middle).any() else middle
+    sample = np.sort(features[:: -(-len(features) // 16)], axis=0)
+    sample = np.where(np.isnan(sample), middle, sample)
+    low, centre, high = (sample[len(sample) * quarter // 4] for quarter in (1, 2, 3))
+    centre = np.where(abs(high - low) < 1e-3 * abs(centre), centre, 0)
+    size = np.maximum(
+        abs(np.fmax.reduce(features) - centre), abs(np.fmin.reduce(features) - centre)
+    )
+    exponent = np.frexp(np.nan_to_num(size))[1]
+    return np.stack([centre, np.ldexp(1.0, np.where(abs(exponent) > 40, exponent - 1, 0)), middle])
+
+
+def _prepare(design: np.ndarray, features: np.ndarray) -> np.ndarray:
+    centre, unit, filling = design
+    changed = np.flatnonzero((centre != 0) | (unit != 1))
+    with np.errstate(over="ignore", invalid="ignore"):  # Infinity is still higher than all else.
+        rows = features.astype(device_dtype())
+        rows[:, changed] = (features[:, changed] - centre[changed]) / unit[changed]
+        if np.isnan(rows.max()):
+            np.copyto(rows, (filling - centre) / unit, "unsafe", np.isnan(rows))
+    return rows
+
+
+class ForestModel(Model):
+    """Extremely randomised trees that split by information gain.
+
+    Args:
+        n_estimators: How many trees.
+        max_features: How many are tried in a node, or "sqrt" of their number.
+        n_thresholds: How many are tried for each of those.
+        max_depth: None sets no limit.
+        min_samples_split: A node with fewer examples is a leaf.
+        min_impurity: A node whose entropy, in nats, is no higher is a leaf.
+        max_samples: The probability that a tree sees a row. None is all rows, or 0.75
+            with a `background`.
+        class_weight: "balanced", or a dict. Each class's probability is multiplied by its
+            weight. Weights in the splits would hardly move trees whose leaves are pure.
+        transfer: "regularised" expects the target where its support classes are.
+            "relevance" prefers the features that tell those from the other classes.
+        target: The class that borrows. The default is the rarest.
+        support: The labels that it borrows from, or at most how many to choose.
+        background: With it, the model tells only the target from this label.
+        prior_variance: For "regularised". The default is fitted on left-out rows.
+        false_alarm_rate: The fraction of the background that may be taken for the target.
+        random_state: The same number gives the same forest. None draws one.
+
+    Attributes:
+        classes_: The labels that it can answer, sorted.
+        target_: The target, and `support_` the labels that it borrowed from.
+        prior_variance_: The one that was used.
+        feature_importances_: How often each column splits a node, as fractions.
+        oob_decision_function_: With `max_samples`, each row's probabilities from the trees
+            that did not see it. `oob_score_` is their accuracy.
+
+    Example:
+        >>> from jaxfew.estimators import ForestClassifier
+        >>> ForestClassifier().fit([[0, 1], [5, 2]], ["cat", "dog"]).predict([[5, 3]]).tolist()
+        ['dog']
+    """
+
+    estimator_name = "ForestClassifier"
+    most_rows = 1_000_000
+    examples_: LabelledExamples
+
+    def __init__(
+        self,
+        n_estimators: int = 100,
+        *,
+        max_features: int | str = "sqrt",
+        n_thresholds: int = 1,
+        max_depth: int | None = None,
+        min_samples_split: int = 2,
+        min_impurity: float = 0.0,
+        max_samples: float | None = None,
+        class_weight: Any = None,
+        transfer: str | None = None,
+        target: Any = None,
+        support: Any = 4,
+        background: Any = None,
+        prior_variance: float | None = None,
+        false_alarm_rate: float = 0.05,
+        random_state: Any = 0,
+    ) -> None:
+        self.n_estimators = n_estimators
+        self.max_features = max_features
+        self.n_thresholds = n_thresholds
+        self.max_depth = max_depth
+        self.min_samples_split = min_samples_split
+        self.min_impurity = min_impurity
+        self.max_samples = max_samples
+        self.class_weight = class_weight
+        self.transfer = transfer
+        self.target = target
+        self.support = support
+        self.background = background
+        self.prior_variance = prior_variance
+        self.false_alarm_rate = false_alarm_rate
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn from labelled rows. An empty cell gets its column's mean."""
+        X = as_table(X)
+        return self._add(
+            LabelledExamples.none_like(X), np.empty(0), X, y, sample_weight, self.target
+        )
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Add rows, and grow the forest again on all so far. `classes` is not needed."""
+        if not hasattr(self, "examples_"):
+            return self.fit(X, y, sample_weight)
+        return self._add(self.examples_, self.weights_, as_table(X), y, sample_weight, self.target_)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """A column for each of `classes_`. With a background, the odds are even at the threshold."""
+        values = self._read(self._examples.columns, as_table(X))
+        votes = self._over_rows(forest.predict, self._forest, values).astype(float)
+        votes[without_values(values)] = 1e-30 if self.left_out_scores_ is not None else self.prior_
+        if self.left_out_scores_ is None:
+            votes = (votes + 1e-30 * self.prior_) * self.class_weight_
+            return votes / votes.sum(axis=1, keepdims=True)
+        score, even = (
+            votes[:, self.classes_ == self.target_],
+            np.clip(self.offset_ + 1e-6, 0, 1 - 1e-6),
+        )
+        odds = score * (1 - even), (1 - score).clip(0) * even
+        return np.where(self.classes_ == self.target_, *odds) / sum(odds)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The likeliest class."""
+        return self._answer(X, self.predict_proba(X))
+
+    def apply(self, X: Any) -> np.ndarray:
+        """The leaf that each row reaches, with a column for each tree."""
+        values = self._read(self._examples.columns, as_table(X))
+        return self._over_rows(
+            lambda trees, x: forest.leaves(trees, x).T, self._forest.trees, values
+        )
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        sources = self._examples.columns.sources
+        return np.bincount(sources, forest.feature_relevance(self.forest_.trees, len(sources)))
+
+    @property
+    def oob_score_(self) -> float:
+        votes, labels = self.oob_decision_function_, self.examples_.labels
+        if votes is None:
+            raise AttributeError("oob_score_ needs max_samples")
+        counted = ~np.isnan(votes[:, 0]) & np.isin(labels, self.classes_)
+        return float(np.mean((self.classes_[votes.argmax(axis=1)] == labels)[counted]))
+
+    @property
+    def offset_(self) -> float:
+        """With a background, the share of votes above which a row is the target."""
+        return -float(oneclass.threshold(*self._calibration()))
+
+    @property
+    def promised_rate_(self) -> float:
+        return float(oneclass.promised_rate(*self._calibration()))
+
+    def _calibration(self) -> tuple[Any, float]:
+        if self.left_out_scores_ is None:
+            raise AttributeError("only a forest with a background has a threshold")
+        require_positive("false_alarm_rate", self.false_alarm_rate, below=1)
+        return -self.left_out_scores_, self.false_alarm_rate
+
+    def _answer(self, X: Any, probabilities: np.ndarray) -> np.ndarray:
+        return self.classes_[probabilities.argmax(axis=1)]
+
+    def _over_rows(self, function: Any, trees: Any, values: np.ndarray) -> np.ndarray:
+        # Each batch reads every tree, so batches are as large as the cache allows.
+        size = (
+            batch_size(len(values))
+            if len(values) < 1500
+            else 2000
+            if values.shape[1] < 256
+            else 500
+        )
+
+        def batch(start: int) -> np.ndarray:
+            rows = _prepare(
+                self.design_, self.examples_.columns.expand(values[start : start + size])
+            )
+            return np.asarray(function(trees, rows if len(rows) == size else pad_to(rows, size)))
+
+        return np.concatenate([*map_threads(batch, range(0, len(values), size))])[: len(values)]
+
+    @functools.cached_property
+    def _forest(self) -> forest.Forest:
+        return jax.device_put(self.forest_)
+
+    def _restore(self) -> None:
+        vars(self).pop("_forest", None)
+
+    def _settings(self, features: int) -> forest.Settings:
+        require_count("n_estimators", self.n_estimators)
+        require_count("n_thresholds", self.n_thresholds)
+        require_count("min_samples_split", self.min_samples_split, least=2)
+        require_one_of("transfer", self.transfer, (None, "regularised", "relevance"))
+        require_positive("false_alarm_rate", self.false_alarm_rate, below=1)
+        for name, unset, check in (
+            ("max_features", "sqrt", require_count),
+            ("max_depth", None, require_count),
+            ("min_impurity", 0, require_positive),
+            ("max_samples", None, functools.partial(require_positive, below=1)),
+            ("prior_variance", None, require_positive),
+        ):
+            if getattr(self, name) != unset:
+                check(name, getattr(self, name))  # type: ignore[operator]
+        if self.transfer is None and not (self.target is None and self.background is None):
+            raise ValueError("target and background need transfer='regularised' or 'relevance'")
+        if self.background is not None and self.class_weight is not None:
+            raise ValueError("with a background, false_alarm_rate takes the place of class_weight")
+        return forest.Settings(
+            math.isqrt(features)
+            if self.max_features == "sqrt"
+            else min(int(self.max_features), features),
+            int(self.n_thresholds),
+            None if self.max_depth is None else int(self.max_depth),
+            float(self.min_impurity),
+            int(self.min_samples_split),
+            self.max_samples or (None if self.background is None else _DETECTOR_BAG),
+        )
+
+    def _add(
+        self,
+        old: LabelledExamples,
+        old_weights: np.ndarray,
+        X: Any,
+        y: Any,
+        weights: Any,
+        target: Any,
+    ) -> Self:
+        """Changes nothing on `self` unless all of it succeeds."""
+        refuse_too_many(len(old.values) + len(X), self.most_rows)
+        examples = old.extended(self, X, y)
+        settings = self._settings(len(examples.columns.sources))
+        weights = np.append(old_weights, labelling.as_weights(weights, len(X)))
+        classes, codes = np.unique(examples.labels, return_inverse=True)
+        refuse_too_many(len(codes), _MOST_ENTRIES // len(classes))
+        counts = np.bincount(codes, weights)
+        factors = labelling.class_weights(
+            self.class_weight, classes, np.where(counts > 0, counts, 1)
+        )
+        if not weights.any():
+            raise ValueError("the weights are all zero; give at least one row some weight")
+        features = examples.columns.expand(examples.values)
+        design = _design(features if weights.all() else features[weights > 0])
+        x, mask = pad(_prepare(design, features), _FEWEST_ROWS)
+        x = np.pad(x, ((0, 0), (0, max(16 - x.shape[1], 0))))  # Constant columns are never drawn.
+        # A power of two changes no ratio.
+        padded = pad(np.ldexp(weights, -np.frexp(weights.max())[1]), _FEWEST_ROWS)[0] * mask
+        arrays = jax.device_put(x), pad(codes, _FEWEST_ROWS)[0], len(classes), padded, mask
+        problem = _Problem(jax.random.key(as_seed(self.random_state)), *arrays, settings)
+
+        support, variance, answers = np.zeros(len(classes), bool), None, np.ones(len(classes), bool)
+        rows = np.ones(len(codes), bool)
+        if self.transfer is None:
+            grown = problem.grow(self.n_estimators)
+        else:
+            target, candidates = labelling.transfer_roles(classes, counts, target, self.background)
+            support = self._support(problem, classes, classes == target, candidates)
+            answers = answers if self.background is None else ~candidates
+            kept = support | answers
+            problem, rows = problem.among(kept), kept[codes]
+            roles = (classes == target)[kept], support[kept], answers[kept]
+            grown, variance = self._borrow(problem, *roles)
+            grown = _with_classes(grown, answers[kept])
+        left_out, scores = None, None
+        if settings.bag is not None:
+            left_out = np.full((len(codes), answers.sum()), np.nan)
+            left_out[rows] = np.asarray(forest.out_of_bag(grown, problem.x))[: rows.sum()]
+        if self.background is not None and left_out is not None:
+            scores = left_out[examples.labels == self.background][:, classes[answers] == target][
+                :, 0
+            ]
+            scores = np.nan_to_num(scores, nan=1.0)
+        self.examples_, self.weights_, self.design_, self.forest_ = examples, weights, design, grown
+        self.classes_, self.prior_ = classes[answers], counts[answers]
+        self.class_weight_ = factors[answers]
+        self.target_, self.support_, self.prior_variance_ = target, classes[support], variance
+        self.oob_decision_function_, self.left_out_scores_ = left_out, scores
+        self._restore()
+        return self
+
+    def _support(
+        self, problem: _Problem, classes: np.ndarray, is_target: np.ndarray, candidates: np.ndarray
+    ) -> np.ndarray:
+        """The classes named, or those that a forest without the target takes it for."""
+        if not isinstance(self.support, int | np.integer):
+            named = list(self.support) if np.ndim(self.support) == 1 else []
+            valid = bool(named) and set(named) <= set(classes[candidates].tolist())
+            require("support", self.support, valid, "a count, or a list of other labels in y")
+            return np.isin(classes, named)
+        require_count("support", self.support)
+        if candidates.sum() == 1:
+            return candidates
+        votes = np.asarray(forest.predict(problem.only(~is_target).grow(100), problem.x))
+        likeness = (problem.weights * is_target[problem.labels]) @ votes * candidates
+        ranks = np.argsort(np.argsort(-(likeness + candidates), kind="stable"))
+        return candidates & (ranks < self.support) & (likeness >= likeness.max() / 3)
+
+    def _borrow(
+        self, problem: _Problem, is_target: np.ndarray, support: np.ndarray, answers: np.ndarray
+    ) -> tuple[forest.Forest, float | None]:
+        key, x, labels, classes, weights, _, settings = problem
+        if self.transfer == "relevance":
+            older = problem.only(~is_target)._replace(labels=support[labels].astype(labels.dtype))
+            relevance = forest.feature_relevance(older.grow(self.n_estimators).trees, x.shape[1])
+            return problem.only(answers).grow(
+                self.n_estimators, feature_distribution=relevance
+            ), None
+        refuse_too_many(np.count_nonzero(weights), _MOST_TO_REGULARISE // classes)
+        task = key, x, labels, np.array(is_target.argmax()), support
+        options = {"settings": settings, "binary": self.background is not None, "weights": weights}
+        variance = self.prior_variance
+        if variance is None:
+            turns = int(np.clip(support.sum(), 4, 8))
+            variance = float(forest.fit_prior_variance(*task, turns=turns, **options).params)
+        grow = functools.partial(forest.regularise, *task, float(variance), **options)
+        return grow_in_parts(grow, self.n_estimators, 9 * len(x) * classes), variance

@@ -1,0 +1,209 @@
+"""Any of the estimators on images, with features and a kernel that suit each other."""
+
+import copy
+import functools
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from jaxfew import kernels, scaling
+from jaxfew.estimators import actions, features, words
+from jaxfew.estimators import labels as labelling
+from jaxfew.estimators.classifier import ClassifierModel
+from jaxfew.estimators.extraction import Extractor, as_items, for_each
+from jaxfew.estimators.model import Model, refuse_too_many, require
+from jaxfew.estimators.one_class import OneClassModel
+from jaxfew.estimators.thumbnails import Thumbnails
+from jaxfew.estimators.transfer import TransferModel
+from jaxfew.optimize.ranges import as_float
+
+EXTRACTORS: dict[str, Any] = {
+    kind.title: kind
+    for kind in (
+        features.DinoExtractor,
+        words.SiftExtractor,
+        features.PhogExtractor,
+        features.HogExtractor,
+        features.PixelExtractor,
+        actions.MotionExtractor,
+        words.DepthExtractor,
+    )
+}
+
+_TAKE_IMAGES = (
+    "predict",
+    "predict_proba",
+    "decision_function",
+    "score_samples",
+    "p_values",
+    "score",
+)
+_SHARPNESS = {OneClassModel.estimator_name: 0.3}
+
+
+def extractors_for(wanted: Any, **dino: Any) -> list[Extractor]:
+    """From names, as in "dino,sift", or transformers. DINOv2 gets the keyword arguments."""
+    parts = wanted.split(",") if isinstance(wanted, str) else wanted
+    found = []
+    for part in parts if isinstance(parts, list | tuple) else [parts]:
+        if isinstance(part, Extractor):
+            found.append(type(part)(**part._parameters()))
+            continue
+        name = str(part).strip().casefold()
+        require("features", part, name in EXTRACTORS, f"one or more of {', '.join(EXTRACTORS)}")
+        found.append(EXTRACTORS[name](**(dino if name == "dino" else {})))
+    require("features", wanted, bool(found), "at least one kind")
+    if len({each.extensions for each in found}) > 1:
+        raise ValueError("features of images and of videos cannot be combined")
+    return found
+
+
+class ImageModel(Model):
+    """An estimator that takes paths, arrays, Pillow images or a folder in place of rows.
+
+    It has the estimator's methods and fitted attributes. Unlike a `Pipeline`, it can be
+    saved, and it gives each kind of features a kernel with a weight of its own.
+
+    Args:
+        estimator: `OneClassGP`, the default, `GPClassifier`, `TransferGP` or
+            `ForestClassifier`.
+        features: "dino", "sift", "phog", "hog", "pixels" or, for videos, "motion"; several with commas between
+            them; or a list of names and transformers.
+
+    Attributes:
+        estimator_: The fitted estimator.
+        extractors_: The fitted transformers.
+
+    Example:
+        >>> from jaxfew.estimators import GPClassifier, OnImages
+        >>> dark, light = np.zeros((20, 30)), np.ones((40, 40))
+        >>> model = OnImages(GPClassifier(), "pixels").fit([dark, light], ["night", "day"])
+        >>> model.predict([0.9 * light]).tolist()
+        ['day']
+    """
+
+    estimator_name, fitted_last = "OnImages", "estimator_"
+
+    def __init__(self, estimator: Any = None, features: Any = "dino") -> None:
+        self.estimator = estimator
+        self.features = features
+
+    def fit(self, X: Any, y: Any = None, **options: Any) -> Self:
+        """The options, such as `groups`, go to the estimator."""
+        given = OneClassModel() if self.estimator is None else self.estimator
+        takes_rows = isinstance(given, Model) and not isinstance(given, Extractor | ImageModel)
+        require("estimator", given, takes_rows, "one of jaxfew's estimators for tables")
+        items, extractors = as_items(X, self.extensions), extractors_for(self.features)
+        refuse_too_many(len(items), given.most_rows)
+        thumbnails = Thumbnails.of(items)  # First, since that finds a damaged file soonest.
+        labels = None if isinstance(given, OneClassModel) else y
+        rows = _rows([each.fit(items, labels) for each in extractors], items)
+        estimator = type(given)(**given._parameters())
+        self._suit(estimator, extractors, rows, y)
+        self.estimator_ = estimator.fit(rows, y, **options)
+        self.extractors_, self.thumbnails_ = extractors, thumbnails
+        return self
+
+    def partial_fit(self, X: Any, y: Any = None, **options: Any) -> Self:
+        """Add images. A codebook stays as it is, since the older images are gone."""
+        if not hasattr(self, "estimator_"):
+            return self.fit(X, y, **options)
+        items, estimator = as_items(X, self.extensions), copy.copy(self.estimator_)
+        refuse_too_many(len(items) + len(estimator.examples_.values), estimator.most_rows)
+        thumbnails, rows = self.thumbnails_ + Thumbnails.of(items), self.transform(items)
+        if not isinstance(estimator, TransferModel):
+            self._suit(
+                estimator, self.extractors_, np.vstack([estimator.examples_.values, rows]), y
+            )
+        self.estimator_, self.thumbnails_ = estimator.partial_fit(rows, y, **options), thumbnails
+        return self
+
+    def calibrate(self, X: Any, **options: Any) -> Self:
+        """Add known anomalies to a novelty detector, which tunes its kernel weights on them."""
+        rows = self.transform(X)
+        self.estimator_.calibrate(rows, **options)
+        return self
+
+    def transform(self, X: Any) -> np.ndarray:
+        """The rows that the estimator sees."""
+        self._require_fitted()
+        return _rows(self.extractors_, as_items(X, self.extensions))
+
+    def describe(self, item: Any) -> np.ndarray:
+        return _describe(self.extractors_, item)
+
+    def windows(self, video: Any, seconds: float) -> Iterator[tuple[float, float, np.ndarray]]:
+        """The start, end and row of each stretch of a video. `estimator_` takes those rows."""
+        (extractor,) = self.extractors_
+        return ((start, end, row**0.5) for start, end, row in extractor.windows(video, seconds))  # type: ignore[attr-defined]
+
+    @property
+    def extensions(self) -> tuple[str, ...]:
+        """Of the files that a folder contributes."""
+        return extractors_for(self.features)[0].extensions
+
+    @property
+    def _examples(self) -> Any:
+        self._require_fitted()
+        return self.estimator_.examples_
+
+    def __getattr__(self, name: str) -> Any:
+        own = vars(self)
+        if name in _TAKE_IMAGES and hasattr(own.get("estimator") or OneClassModel, name):
+
+            def on_images(X: Any, *arguments: Any, **options: Any) -> Any:
+                rows = self.transform(X)
+                return getattr(self.estimator_, name)(rows, *arguments, **options)
+
+            on_images.__name__ = name
+            return on_images
+        if name.endswith("_") and not name.startswith("_") and "estimator_" in own:
+            return getattr(own["estimator_"], name)
+        raise AttributeError(f"{self.estimator_name} has no attribute {name!r}")
+
+    def _restore(self) -> None:
+        pass
+
+    def _suit(self, estimator: Any, extractors: list[Extractor], rows: np.ndarray, y: Any) -> None:
+        """Features of one kind share a unit, so they are not scaled one by one."""
+        given = OneClassModel() if self.estimator is None else self.estimator
+        if "kernel" not in given._parameters() or given.kernel is not None or given.scale != "auto":
+            return
+        estimator.scale = "none"
+        if isinstance(estimator, ClassifierModel) and len(extractors) == 1:
+            return
+        edges = [0, *itertools.accumulate(each.n_features_out_ for each in extractors)]
+        sharpness = _SHARPNESS.get(estimator.estimator_name, 1.0)
+        parts = [
+            kernels.Gaussian(as_float(sharpness / (scaling.total_variance(rows[:, a:b]) or 1)))
+            for a, b in itertools.pairwise(edges)
+        ]
+        columns = itertools.starmap(range, itertools.pairwise(edges))
+        estimator.kernel = (
+            kernels.WeightedSum(map(kernels.OnColumns, columns, parts)) if parts[1:] else parts[0]
+        )
+        if isinstance(estimator, TransferModel) and parts[1:]:
+            # The kinds that tell the older classes apart will serve the new one too.
+            sample = labelling.stratified_sample(np.unique(y, return_inverse=True)[1], 1024)
+            older = ClassifierModel(kernel=estimator.kernel).fit(
+                rows[sample], np.asarray(y)[sample]
+            )
+            weights = np.asarray(older.kernel_.weights)  # type: ignore[attr-defined]
+            estimator.kernel = kernels.WeightedSum(
+                estimator.kernel.kernels, weights / weights.sum()
+            )
+
+
+def _describe(extractors: list[Extractor], item: Any) -> np.ndarray:
+    """Histograms become their square roots, between which Euclidean distances make sense."""
+    return np.concatenate(
+        [each.describe(item) ** (0.5 if each.histograms else 1) for each in extractors]
+    )
+
+
+def _rows(extractors: list[Extractor], items: Sequence[Any]) -> np.ndarray:
+    rows = for_each(functools.partial(_describe, extractors), items, "features")
+    width = sum(each.n_features_out_ for each in extractors)
+    return np.fromiter(rows, np.dtype((np.float32, width)), len(items))

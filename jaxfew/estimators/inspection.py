@@ -1,0 +1,54 @@
+"""What a defect detector found in one image."""
+
+import dataclasses
+
+import numpy as np
+from PIL import Image
+from scipy import ndimage
+
+from jaxfew import oneclass
+from jaxfew.readers.images import Box, Shape
+
+
+@dataclasses.dataclass(frozen=True)
+class Inspection:
+    patches: np.ndarray
+    """The novelty of each patch of a grid over `area`."""
+    area: Box
+    shape: Shape
+    """Of the image."""
+    threshold: float
+
+    @property
+    def novelty(self) -> float:
+        return float(oneclass.image_novelty(self.patches.ravel()))
+
+    @property
+    def boxes(self) -> list[Box]:
+        """(left, top, right, bottom) around each region above the threshold, if the image is."""
+        if self.novelty <= self.threshold:
+            return []
+        (left, top, right, bottom), (rows, columns) = self.area, self.patches.shape
+        across, down = np.linspace(left, right, columns + 1), np.linspace(top, bottom, rows + 1)
+        regions = ndimage.find_objects(
+            ndimage.label(self.patches > self.threshold, np.ones((3, 3)))[0]
+        )
+        regions.sort(key=lambda region: -self.patches[region].max())
+        return [
+            (int(across[c.start]), int(down[r.start]), round(across[c.stop]), round(down[r.stop]))
+            for r, c in regions
+        ]
+
+    def heat_map(self, shape: Shape | None = None) -> np.ndarray:
+        """The novelty at each pixel, at the image's own size or another. It is 0 outside a crop."""
+        shape = shape or self.shape
+        scale = np.tile([shape[1] / self.shape[1], shape[0] / self.shape[0]], 2)
+        (left, top), (right, bottom) = (
+            np.floor(self.area * scale)[:2].astype(int),
+            np.ceil(self.area * scale - 1e-6)[2:].astype(int),
+        )
+        heat, grid = np.zeros(shape, np.float32), Image.fromarray(self.patches.astype(np.float32))
+        heat[top:bottom, left:right] = grid.resize(
+            (right - left, bottom - top), Image.Resampling.BILINEAR
+        )
+        return heat

@@ -1,0 +1,121 @@
+"""What a defect detector keeps of its good images. Its size is bounded, however many they are."""
+
+import dataclasses
+from collections.abc import Iterable
+from typing import Self
+
+import numpy as np
+from PIL import Image
+
+from jaxfew import gp, kernels, oneclass
+from jaxfew.estimators.padding import cast, in_batches, pad, pad_to
+from jaxfew.estimators.patches import Patches
+from jaxfew.estimators.preparation import checked
+
+NOISE = 0.01
+_POOL = 8000
+_SIGNATURE = 64, 6, 6
+_SAME_PART = 0.55
+
+
+def condition(
+    kernel: kernels.Kernel, patches: np.ndarray, kept: np.ndarray | None = None
+) -> gp.Posterior:
+    x, mask = pad(patches, 512)
+    mask = mask if kept is None else mask & np.pad(kept, (0, len(mask) - len(kept)))
+    return checked(oneclass.fit(cast(kernel), x, NOISE, mask=mask))
+
+
+def novelty(good: gp.Posterior, flawed: gp.Posterior | None, patches: np.ndarray) -> np.ndarray:
+    """In the shape of `patches`, less the last axis."""
+    rows = patches.reshape(-1, patches.shape[-1])
+    scores = in_batches(
+        lambda batch: oneclass.patch_novelty(good, batch, flawed), lambda batch: batch, rows, 192
+    )
+    return scores.reshape(patches.shape[:-1])
+
+
+@dataclasses.dataclass(frozen=True)
+class Memory:
+    """An informative subset of patches, in half precision, and the image that each came from."""
+
+    patches: np.ndarray
+    owners: np.ndarray
+
+    def with_more(
+        self, kernel: kernels.Kernel, most: int, parts: Iterable[tuple[int, np.ndarray]]
+    ) -> "Memory":
+        """Takes each image's number and patches, and thins them out whenever a pool is full."""
+        memory = self
+        for owner, patches in parts:
+            for start in range(0, len(patches), _POOL // 2):
+                new = patches[start : start + _POOL // 2].astype(np.float16)
+                if len(memory.owners) + len(new) > most + _POOL:
+                    memory = memory._thinned(kernel, most)
+                memory = Memory(
+                    np.vstack([memory.patches, new]), np.append(memory.owners, [owner] * len(new))
+                )
+        return memory._thinned(kernel, most)
+
+    def _thinned(self, kernel: kernels.Kernel, most: int) -> "Memory":
+        if (count := len(self.owners)) <= most:
+            return self
+        x = pad_to(self.patches, most + _POOL // (2 if count <= most + _POOL // 2 else 1))
+        rows, real = map(
+            np.asarray, gp.choose_inducing(cast(kernel), x, most, mask=np.arange(len(x)) < count)
+        )
+        return Memory(self.patches[rows[real]], self.owners[rows[real]])
+
+
+@dataclasses.dataclass(frozen=True)
+class Witnesses:
+    """The most novel patches of some good images. They stand for those images in the threshold."""
+
+    images: np.ndarray
+    patches: np.ndarray
+    trust: np.ndarray
+
+    @classmethod
+    def of(cls, image: int, found: Patches, scores: np.ndarray, count: int = 32) -> Self:
+        order = np.argsort(-scores.ravel())[:count]
+        patches, room = found.features.reshape(scores.size, -1)[order], (0, count - len(order))
+        # An image with very few patches repeats them.
+        trust = np.pad(found.trust.ravel()[order], room, "edge")
+        return cls(
+            np.array([image]),
+            np.pad(patches, (room, (0, 0)), "edge")[None].astype(np.float16),
+            trust[None],
+        )
+
+    @classmethod
+    def join(cls, parts: list[Self], most: int) -> Self:
+        joined = [
+            np.concatenate(each) for each in zip(*map(dataclasses.astuple, parts), strict=True)
+        ]
+        kept = np.argsort(joined[0])[spread(len(joined[0]), most)]
+        return cls(*(each[kept] for each in joined))
+
+
+def spread(count: int, most: int) -> np.ndarray:
+    return np.unique(np.linspace(0, count - 1, min(count, most)).round().astype(int))
+
+
+def signature(found: Patches) -> np.ndarray:
+    """Where in the image its features deviate from their mean, which exposure hardly changes."""
+    planes = np.moveaxis(found.features[:, :, : _SIGNATURE[0]], 2, 0).astype(np.float32)
+    shrunk = np.array(
+        [Image.fromarray(plane).resize(_SIGNATURE[1:], Image.Resampling.BOX) for plane in planes]
+    )
+    return (shrunk - shrunk.mean(axis=(1, 2), keepdims=True)).ravel().astype(np.float16)
+
+
+def same_parts(signatures: np.ndarray) -> np.ndarray:
+    """Numbers from 0, equal for images far closer to each other than to the next few."""
+    from scipy.sparse.csgraph import connected_components
+    from scipy.spatial.distance import pdist, squareform
+
+    distances = squareform(pdist(signatures, "sqeuclidean"))
+    usual = np.sort(distances, axis=1)[:, min(8, len(distances) // 2)]
+    return connected_components(
+        distances <= _SAME_PART * np.minimum.outer(usual, usual), directed=False
+    )[1]

@@ -1,0 +1,55 @@
+"""A backbone's weights, from a folder or from Hugging Face."""
+
+import dataclasses
+import hashlib
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+
+DINO = "facebook/dinov2-small"
+
+
+@dataclasses.dataclass(frozen=True)
+class Weights:
+    config: dict[str, Any]
+    tensors: dict[str, np.ndarray] | None
+    sha256: str
+    """Of `model.safetensors`."""
+    revision: str | None
+    """The commit on Hugging Face. With it, a file in the cache needs no network."""
+
+
+def _locate(source: str, revision: str | None) -> tuple[Path, str | None]:
+    if Path(source).is_dir():
+        return Path(source), None
+    from huggingface_hub import hf_hub_download
+
+    folder = Path(hf_hub_download(source, "config.json", revision=revision)).parent
+    hf_hub_download(source, "model.safetensors", revision=revision)
+    return folder, folder.name
+
+
+def read_weights(source: str | Path = DINO, revision: str | None = None) -> Weights:
+    """Read DINOv2's `config.json` and `model.safetensors` from a folder or a repository.
+
+    Raises:
+        ValueError: If they cannot be had, or are another network's.
+    """
+    try:
+        folder, revision = _locate(str(source), revision)
+        config = json.loads((folder / "config.json").read_bytes())
+        content = (folder / "model.safetensors").read_bytes()
+        tensors = safetensors.numpy.load(content)
+    except Exception as error:  # The hub's client raises its HTTP library's errors too.
+        cause = str(error).strip().splitlines()[0] if str(error).strip() else type(error).__name__
+        raise ValueError(
+            f"cannot get the weights {str(source)!r} ({cause}); name a folder that holds them with "
+            "--weights, or use features that need none: sift, phog, hog or pixels"
+        ) from error
+    if config.get("model_type") != "dinov2":
+        raise ValueError(f"{source} holds a {config.get('model_type')!r} model, not 'dinov2'")
+    tensors = {name: tensor.astype(np.float32, copy=False) for name, tensor in tensors.items()}
+    return Weights(config, tensors, hashlib.sha256(content).hexdigest(), revision)

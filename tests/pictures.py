@@ -1,0 +1,30 @@
+"""Synthetic photos: each class is stripes of one direction and colour."""
+
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+KINDS = {
+    "red": (0.0, [1, 0.3, 0.3]),
+    "pink": (0.2, [1, 0.5, 0.5]),
+    "blue": (1.5, [0.2, 0.3, 1]),
+    "green": (0.8, [0.2, 1, 0.3]),
+}
+
+
+def stripes(kind, rng, shape=(60, 60)):
+    angle, colour = KINDS[kind]
+    rows, columns = np.indices(shape) / shape[0]
+    angle += 0.05 * rng.normal()
+    wave = np.sin(40 * (rows * np.cos(angle) + columns * np.sin(angle)) + rng.normal())
+    pixels = (0.6 + 0.3 * wave)[..., None] * colour + 0.02 * rng.normal(size=(*shape, 3))
+    return (255 * pixels.clip(0, 1)).astype("uint8")
+
+
+def fill_folder(folder, rng, **counts):
+    for kind, count in counts.items():
+        Path(folder, kind).mkdir(parents=True, exist_ok=True)
+        for index in range(count):
+            image = Image.fromarray(stripes(kind, rng, (60 + 2 * index,) * 2))
+            image.save(Path(folder, kind, f"{index} é.{('PNG', 'jpg', 'tif')[index % 3]}"))
