@@ -1,5 +1,9 @@
 """The thesis's transfer experiments on Caltech-101 (5.2 and 5.3.3)."""
 
+import collections
+import functools
+import itertools
+
 import numpy as np
 
 from benchmarks import datasets, transfer_quality
@@ -7,11 +11,14 @@ from benchmarks.report import print_header, print_row
 from jaxfew import kernels
 
 TARGETS = "butterfly chair cougar_body emu gerenuk hedgehog kangaroo llama okapi panda rooster watch wild_cat".split()  # noqa: SIM905
-DRAWS = 10
+DRAWS = 20
 
 
+@functools.cache
 def kernel_on(kind):
-    """What `OnImages` gives `TransferGP`."""
+    """The thesis's pyramid match, or the Gaussian kernel that `OnImages` gives `TransferGP`."""
+    if kind == "sift, pyramid match":
+        return kernels.Precomputed(kernels.Intersection()(datasets.caltech_features("sift")))
     features = datasets.caltech_features(kind) ** (0.5 if kind == "sift" else 1)
     return kernels.Precomputed(kernels.Gaussian(1 / features.var(axis=0).sum())(features))
 
@@ -44,13 +51,90 @@ def episode(labels, target, examples, seed, like_background):
 def caltech_transfer():
     labels = datasets.caltech()[1]
     print_header("Features", "Support", "Examples", *transfer_quality.METHODS)
-    for kind, like_background in [("sift", False), ("sift", True), ("dino", False)]:
+    for kind, like_background in [
+        ("sift, pyramid match", False),
+        ("sift, pyramid match", True),
+        ("sift", False),
+        ("dino", False),
+    ]:
         kernel = kernel_on(kind)
         for examples in (1, 3, 10):
             y, results = np.repeat([1, -1], [examples, 200]), []
             for target in TARGETS:
-                for seed in range(DRAWS):
+                for seed in range(DRAWS if kind.endswith("match") and not like_background else 4):
                     x, *rest = episode(labels, target, examples, seed, like_background)
                     results.append(transfer_quality.average_precisions(kernel, x, y, *rest))
             support = "background images" if like_background else "100 other classes"
             print_row(kind, support, examples, *(f"{m:.3f}" for m in np.mean(results, 0)))
+
+
+def okapi():
+    """Binary bags of 1,500 forest words, and 50 trees with the features and limits of Table B.2."""
+    paths, labels = datasets.caltech()
+    used = np.isin(labels, ["okapi", "gerenuk", "chair", datasets.BACKGROUND])
+    paths, labels, rng = paths[used], labels[used], np.random.default_rng(0)
+    rows = {
+        name: rng.permutation(np.flatnonzero(labels == name)) for name in np.unique(labels).tolist()
+    }
+    background, others = np.split(rows[datasets.BACKGROUND], [200])
+    local = [SiftWords().local_features(path) for path in paths]
+
+    class Known(SiftWords):
+        def local_features(self, item):
+            return local[item]
+
+    def words(train):
+        codebook = Known(1500, codebook="forest", grids=[(1, 1)], kind="binary")
+        return codebook.fit(list(train), labels[train]).transform(list(range(len(paths))))
+
+    supports = {name: rows[name][:30] for name in ("gerenuk", "chair")}
+    borrowed = {name: words(np.append(own, background)) for name, own in supports.items()}
+    table_b2 = {"n_estimators": 50, "max_features": 300, "max_depth": 100, "min_samples_split": 11}
+    roles = {"target": "okapi", "background": datasets.BACKGROUND}
+    results = collections.defaultdict(list)
+    for examples, seed in itertools.product((1, 3, 10), range(5)):
+        own, rest = np.split(np.random.default_rng(seed).permutation(rows["okapi"]), [examples])
+        alone, test = np.append(own, background), np.append(rest, others)
+
+        def alone_on(x, alone=alone, test=test):
+            kernel, signs = (
+                kernels.Gaussian(1 / x[alone].var(axis=0).sum()),
+                2 * (labels[alone] == "okapi") - 1,
+            )
+            trees = ForestClassifier(**table_b2).fit(x[alone], labels[alone])
+            return [
+                trees.predict_proba(x[test])[:, 1],
+                gp.predict_mean(gp.regress(kernel, x[alone], signs, 0.02), x[test]),
+            ]
+
+        independent = alone_on(words(alone))
+        for name, x in borrowed.items():
+            train = np.append(alone, supports[name])
+            models = [
+                ForestClassifier(transfer=how, **table_b2, **roles)
+                for how in ("relevance", "regularised")
+            ]
+            models.append(TransferGP(scale="none", **roles))
+            scores = [
+                *independent,
+                *alone_on(x),
+                *(m.fit(x[train], labels[train]).predict_proba(x[test])[:, 1] for m in models),
+            ]
+            results[name, examples].append(
+                [metrics.roc_auc(labels[test] == "okapi", each) for each in scores]
+            )
+    methods = (
+        "Forest",
+        "GP",
+        "Codebook, forest",
+        "Codebook, GP",
+        "Relevance",
+        "Regularised",
+        "Dependent GP",
+    )
+    print_header("Support", "Examples", *methods)
+    for key in sorted(results):
+        print_row(*key, *(f"{mean:.3f}" for mean in np.mean(results[key], axis=0)))
+
+
+QUALITY = [caltech_transfer, okapi]

@@ -5,7 +5,7 @@ line starts without JAX.
 """
 
 import importlib
-from types import ModuleType
+from typing import Any
 
 __version__ = "0.1.0"
 
@@ -27,11 +27,13 @@ _SUBPACKAGES = (
 )
 
 
-def __getattr__(name: str) -> ModuleType:
+def __getattr__(name: str) -> Any:
+    if name == "sweep":
+        return importlib.import_module(f"{__name__}.sweeping").sweep
     if name in _SUBPACKAGES:
         return importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:
-    return [*_SUBPACKAGES, "__version__"]
+    return [*_SUBPACKAGES, "__version__", "sweep"]

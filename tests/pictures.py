@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image
+from scipy.ndimage import gaussian_filter
 
 KINDS = {
     "red": (0.0, [1, 0.3, 0.3]),
@@ -28,3 +29,16 @@ def fill_folder(folder, rng, **counts):
         for index in range(count):
             image = Image.fromarray(stripes(kind, rng, (60 + 2 * index,) * 2))
             image.save(Path(folder, kind, f"{index} é.{('PNG', 'jpg', 'tif')[index % 3]}"))
+
+
+def cloth(rng, shape=(100, 100), flaw=None):
+    """Grey threads of varying strength, with a few that cross them at `flaw`."""
+    strength = 1 + 6 * gaussian_filter(rng.normal(size=shape), 8)
+    pixels = (
+        0.5
+        + 0.15 * strength * np.sin(np.arange(shape[1]) + 9 * rng.random())
+        + 0.04 * rng.normal(size=shape)
+    )
+    if flaw:
+        pixels[flaw[0] : flaw[0] + 20 : 5, flaw[1] : flaw[1] + 20] = 0
+    return pixels.clip(0, 1)

@@ -47,15 +47,8 @@ def predict(
         if report is not None and report == output:
             raise ValueError("-o and --report name the same file")
         source = tables.Source(data, sheet, decimal)
-        scoring.predict(
-            jobs.load(model, false_alarm_rate, weights),
-            source,
-            output,
-            identifier,
-            report,
-            maps,
-            window,
-        )
+        wanted = scoring.Wanted(output, identifier, report, maps, window)
+        scoring.predict(jobs.load(model, false_alarm_rate, weights), source, wanted)
 
 
 @app.command()

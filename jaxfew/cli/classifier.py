@@ -6,6 +6,7 @@ import numpy as np
 
 from jaxfew import metrics
 from jaxfew.cli import tables
+from jaxfew.cli.novelty import describe_approximation
 from jaxfew.cli.output import figures
 from jaxfew.cli.running import about, say
 from jaxfew.estimators.classifier import ClassifierModel
@@ -64,7 +65,7 @@ def _learn(model: Any, table: Table, assigned: dict[str, str], column: str) -> N
 
 def fit(model: Any, source: tables.Source, chosen: tables.Chosen) -> None:
     with about(source.path):
-        table = source.read(limit=model.most_rows)
+        table = tables.read_to_fit(model, source, chosen)
         assigned = tables.assign_roles(table, chosen)
         if not (columns := tables.named(assigned, "label")):
             raise ValueError(f"name the column of labels with --label: {quote_all(table.columns)}")
@@ -142,6 +143,7 @@ def describe_classes(model: Any) -> list[str]:
 def describe(model: ClassifierModel) -> list[str]:
     lines = [
         *describe_classes(model),
+        *describe_approximation(model),
         "With one example per class, nothing can be tuned or checked."
         if np.isnan(model.left_out_accuracy_)
         else f"Left-out accuracy, on the rows it was tuned on: {model.left_out_accuracy_:.1%}",

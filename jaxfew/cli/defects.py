@@ -66,7 +66,7 @@ def evaluate(
             f"Pixel AUC: {counts.auc:.4f}",
             f"Per-region overlap (AUPRO): {counts.region_overlap:.4f}",
         ]
-    return [*lines, _promise(model)]
+    return [*lines, promise(model)]
 
 
 def _glow(inspection: Inspection, shape: Any = None) -> np.ndarray:
@@ -99,7 +99,7 @@ def write_map(folder: Path, name: Path, inspection: Inspection) -> None:
     write_atomically(target, images.encode(_glow(inspection), "PNG"))
 
 
-def _promise(model: DefectModel) -> str:
+def promise(model: DefectModel) -> str:
     if not model.parts_.any():
         return (
             "One part cannot set a threshold, so nothing is flagged and no false-alarm rate is "
@@ -109,11 +109,12 @@ def _promise(model: DefectModel) -> str:
 
 
 def describe(model: DefectModel) -> list[str]:
-    backbone = getattr(model, "backbone_", None)
+    backbone, cells = getattr(model, "backbone_", None), getattr(model.patcher_, "cells", None)
+    detail = f", {backbone}" if backbone else f", along a rope {cells} cells wide" if cells else ""
     return [
-        f"Features: {model.features}" + (f", {backbone}" if backbone else ""),
+        f"Features: {model.features}{detail}",
         f"Good images: {len(model.parts_):,}, of {model.parts_.max() + 1:,} distinct parts; "
         f"{len(model.memory_.owners):,} of their patches are kept",
         *[f"Flawed images: {model.n_anomalies_:,}"] * bool(model.n_anomalies_),
-        _promise(model),
+        promise(model),
     ]

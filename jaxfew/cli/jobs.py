@@ -9,7 +9,7 @@ import typer
 from jaxfew import store
 from jaxfew.cli import classifier, defects, forest, images, novelty, tables, transfer
 from jaxfew.cli.running import about, check_output, printable, say
-from jaxfew.cli.tables import Source
+from jaxfew.cli.source import Source
 
 _JOBS = {
     "OneClassGP": novelty,

@@ -9,7 +9,7 @@ from jaxfew import metrics
 from jaxfew.cli import tables
 from jaxfew.cli.output import figures
 from jaxfew.cli.running import about
-from jaxfew.estimators.model import MAX_ROWS
+from jaxfew.estimators.large import EXACT_ROWS
 from jaxfew.estimators.one_class import OneClassModel
 from jaxfew.estimators.threshold import examples_needed
 from jaxfew.readers import Table
@@ -63,7 +63,7 @@ def _groups_to_centre(model: OneClassModel, table: Table) -> np.ndarray | None:
 
 def fit(model: Any, source: tables.Source, chosen: tables.Chosen, normal: str | None) -> None:
     with about(source.path):
-        table = source.read(limit=MAX_ROWS)
+        table = tables.read_to_fit(model, source, chosen)
         assigned = tables.assign_roles(table, chosen)
         if normal is not None and not tables.named(assigned, "label"):
             raise ValueError("--normal needs the column of labels; name it with --label")
@@ -74,7 +74,9 @@ def fit(model: Any, source: tables.Source, chosen: tables.Chosen, normal: str | 
 
 def add(model: OneClassModel, source: tables.Source, novel: bool, normal: str | None) -> None:
     assigned = tables.roles_of(model)
-    table, learned = _examples(tables.read_for(model, source, MAX_ROWS), assigned, novel, normal)
+    table, learned = _examples(
+        tables.read_for(model, source, model.most_rows), assigned, novel, normal
+    )
     if novel:
         model.calibrate(learned, _groups_to_centre(model, table))
     else:
@@ -103,10 +105,6 @@ def predict(model: OneClassModel, learned: Any, table: Table | None) -> dict[str
     novel, blame = scores < model.offset_, np.full(len(table), "", object)
     blame[novel] = [_blame(shares, names) for shares in model.explain(learned, groups, rows=novel)]
     return verdicts(model, scores) | {"blame": blame}
-
-
-def summarise(model: Any, labels: list[str], unit: str) -> str:
-    return f"{labels.count('novel'):,} of {len(labels):,} {unit} are novel. {promise(model)}"
 
 
 def evaluate(
@@ -147,10 +145,20 @@ def promise(model: Any) -> str:
     return f"{line}; the {100 * asked:.3g}% asked for needs {needed:,} {units}."
 
 
+def describe_approximation(model: Any) -> list[str]:
+    count = model.n_inducing_
+    return (
+        [f"Beyond {EXACT_ROWS:,} rows the posterior is low-rank: {count:,} inducing points."]
+        if count
+        else []
+    )
+
+
 def describe(model: OneClassModel) -> list[str]:
     groups = model.examples_.groups
     grouped = f" in {len(set(groups))} groups" if groups else ""
     lines = [f"Normal examples: {len(model.examples_.values):,}{grouped}", promise(model)]
+    lines += describe_approximation(model)
     if model.n_anomalies_:
         lines.append(
             f"Catches {model.n_caught_} of {model.n_anomalies_} known anomalies. "

@@ -6,6 +6,7 @@ import re
 import sys
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from jaxfew.store.files import write_atomically
 
@@ -22,25 +23,23 @@ def figures(values: Iterable[float]) -> list[str]:
     return [f"{value:.7g}" for value in values]
 
 
-def write_csv(
-    results: dict[str, Iterable[str]],
-    carried: dict[str, Iterable[str]],
-    path: Path | None,
-    header: bool = True,
-) -> None:
+def as_csv(results: dict[str, Any], carried: dict[str, Any], header: bool = True) -> bytes:
     names = [*results, *(f"input_{n}" if n.casefold() in results else n for n in carried)]
     rows = zip(*results.values(), *carried.values(), strict=True)
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerows([map(_inert, names)] if header else [])
     writer.writerows(map(_inert, row) for row in rows)
-    content = text.getvalue().encode(
-        errors="backslashreplace"
-    )  # For file names that are not UTF-8.
+    return text.getvalue().encode(errors="backslashreplace")  # For file names that are not UTF-8.
+
+
+def write(pieces: Iterable[bytes], path: Path | None) -> None:
     if path is None:
-        sys.stdout.buffer.write(content)
-        sys.stdout.buffer.flush()
+        for piece in pieces:
+            sys.stdout.buffer.write(piece)
+            sys.stdout.buffer.flush()
     elif path.exists() and not path.is_file():
-        path.write_bytes(content)  # A pipe or a device must not be replaced.
+        with path.open("wb") as file:  # A pipe or a device must not be replaced.
+            file.writelines(pieces)
     else:
-        write_atomically(path, content)
+        write_atomically(path, pieces)

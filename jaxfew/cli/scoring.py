@@ -3,7 +3,8 @@
 import contextlib
 import os
 import sys
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,9 +13,9 @@ import numpy as np
 from jaxfew import store
 from jaxfew.cli import defects, images, jobs, novelty, tables
 from jaxfew.cli.folders import Listing, holds_media
-from jaxfew.cli.output import write_csv
+from jaxfew.cli.output import as_csv, write
 from jaxfew.cli.running import about, say
-from jaxfew.cli.tables import Source
+from jaxfew.cli.source import Source
 from jaxfew.readers import Table
 from jaxfew.readers.table import TEXT
 
@@ -76,14 +77,15 @@ def _score_windows(model: Any, paths: list[Path], seconds: float) -> dict[str, A
     return scored.columns(items) | {"start": starts, "end": ends}
 
 
-def _read_table(model: Any, source: Source) -> Table:
+def _refuse_media(source: Source) -> None:
     if holds_media(source.path):
-        raise ValueError("these are images, and the model was fitted on a table")
-    return tables.read_for(model, source)
+        raise ValueError("these are images or videos, and the model was fitted on a table")
 
 
-def _score_table(model: Any, table: Table, identifier: str | None) -> tuple[Scored, dict[str, Any]]:
-    items, carried = tables.items(model, table, identifier)
+def _score_table(
+    model: Any, table: Table, identifier: str | None, before: int = 0
+) -> tuple[Scored, dict[str, Any]]:
+    items, carried = tables.items(model, table, identifier, before)
     learned = tables.features(table, tables.roles_of(model))
     results = {k: list(v) for k, v in jobs.job(model).predict(model, learned, table).items()}
     return Scored(list(items), learned, results | {"empty": tables.empty_columns(learned)}), carried
@@ -122,74 +124,104 @@ def _refuse_to_overwrite_models(*outputs: Path | None) -> None:
             raise ValueError(f"{output} is a model; choose another name")
 
 
-def _fail_on_errors(errors: Sequence[str] | None) -> None:
+def _fail_on_errors(errors: Sequence[Any] | None) -> None:
     if failed := sum(map(bool, errors or [])):
         raise ValueError(f"{failed:,} of {len(errors or []):,} files could not be read")
 
 
+class Wanted(NamedTuple):
+    """The options of `predict`."""
+
+    output: Path | None
+    identifier: str | None
+    report: Path | None
+    maps: Path | None
+    window: float | None
+
+
+def _summarise(model: Any, labels: Counter[str], unit: str) -> None:
+    if jobs.job(model) in (novelty, defects):
+        say(
+            f"{labels['novel']:,} of {labels.total():,} {unit} are novel. {jobs.job(model).promise(jobs.learner(model))}"
+        )
+
+
 def _follow_input(model: Any, maps: Path | None) -> None:
     """Score each path as it arrives. The header says that the model is ready."""
-    write_csv(_score_files(model, []).columns([]), {}, None)
-    errors: list[str] = []
+    write([as_csv(_score_files(model, []).columns([]), {})], None)
+    outcomes: Counter[bool] = Counter()
     for line in sys.stdin.buffer:
         if path := os.fsdecode(line.rstrip(b"\r\n")):
             scored = _score_files(model, [path])
             _write_maps(maps, scored, None)
-            write_csv(scored.columns([path]), {}, None, header=False)
-            errors += scored.errors or []
-    _fail_on_errors(errors)
+            write([as_csv(scored.columns([path]), {}, header=False)], None)
+            outcomes[not scored.items] += 1
+    _fail_on_errors(list(outcomes.elements()))
 
 
-def predict(
-    model: Any,
-    source: Source,
-    output: Path | None,
-    identifier: str | None,
-    report: Path | None,
-    maps: Path | None,
-    window: float | None,
-) -> None:
-    _refuse_to_overwrite_models(output, report)
-    if maps is not None and jobs.job(model) is not defects:
-        raise ValueError("--maps is for models from `fit defects`")
-    if window is not None:
-        if report or source.path == Path("-") or not jobs.takes_files(model):
-            raise ValueError("--window is for files of videos, without --report")
-        found = images.listing(model, source.path)
-        found.refuse_to_overwrite(output)
-        write_csv(columns := _score_windows(model, found.paths, window), {}, output)
+def _predict_files(model: Any, data: Path, wanted: Wanted) -> None:
+    found, labels = images.listing(model, data), None
+    found.refuse_to_overwrite(wanted.output, wanted.report)
+    if wanted.window is not None:
+        columns = _score_windows(model, found.paths, wanted.window)
+        write([as_csv(columns, {})], wanted.output)
         return _fail_on_errors(columns["error"])
-    if source.path == Path("-"):
-        if output or report or not jobs.takes_files(model):
-            raise ValueError("- reads paths of images, and writes only to standard output")
-        return _follow_input(model, maps)
-    labels, carried = None, {}
-    if jobs.takes_files(model):
-        found = images.listing(model, source.path)
-        found.refuse_to_overwrite(output, report)
-        scored = _score_files(model, found.paths)
-        columns = scored.columns(found.paths)
-        _write_maps(maps, scored, found.root)
-        with contextlib.suppress(ValueError):  # Subfolders need not be labels.
-            labels = (
-                _truth_in_folders(model, found, None).keep(np.equal(scored.errors, "")),
-                "subfolder",
-            )
-    else:
-        with about(source.path):
-            table = _read_table(model, source)
-            scored, carried = _score_table(model, table, identifier)
-        columns, column = scored.columns([]), tables.label_of(table, tables.roles_of(model))
-        labels = None if column is None else (table, column)
-    write_csv(columns, carried, output)
-    if jobs.job(model) in (novelty, defects):
-        say(
-            novelty.summarise(
-                jobs.learner(model), scored.results["label"], "files" if scored.errors else "rows"
-            )
+    scored = _score_files(model, found.paths)
+    _write_maps(wanted.maps, scored, found.root)
+    write([as_csv(scored.columns(found.paths), {})], wanted.output)
+    _summarise(model, Counter(scored.results["label"]), "files")
+    with contextlib.suppress(ValueError):  # Subfolders need not be labels.
+        labels = (
+            _truth_in_folders(model, found, None).keep(np.equal(scored.errors, "")),
+            "subfolder",
         )
-    _report(report, model, scored, labels, None)
+    _report(wanted.report, model, scored, labels, None)
     return _fail_on_errors(scored.errors)
+
+
+def _predict_table(model: Any, source: Source, wanted: Wanted) -> None:
+    labels: Counter[str] = Counter()
+    whole: list[Any] = []
+
+    def pieces() -> Iterator[bytes]:
+        _refuse_media(source)
+        # A report needs all rows at once, and so does the centre of a new group.
+        together, expected = (
+            wanted.report or getattr(model, "centre_groups", False),
+            tables.expected_by(model),
+        )
+        for block in [source.read(expected)] if together else source.blocks(expected):
+            table = tables.match_columns(model, block, quiet=bool(labels))
+            scored, carried = _score_table(model, table, wanted.identifier, labels.total())
+            yield as_csv(scored.columns([]), carried, header=not labels)
+            labels.update(scored.results["label"])
+            whole[:] = scored, table
+        if not labels:
+            raise ValueError("the table has no rows below its header")
+
+    with about(source.path):
+        source.path.stat()
+        write(pieces(), wanted.output)
+    _summarise(model, labels, "rows")
+    column = tables.label_of(whole[1], tables.roles_of(model))
+    _report(wanted.report, model, whole[0], None if column is None else (whole[1], column), None)
+
+
+def predict(model: Any, source: Source, wanted: Wanted) -> None:
+    _refuse_to_overwrite_models(wanted.output, wanted.report)
+    if wanted.maps is not None and jobs.job(model) is not defects:
+        raise ValueError("--maps is for models from `fit defects`")
+    if wanted.window is not None and (wanted.report or not jobs.takes_files(model)):
+        raise ValueError("--window is for models of videos, without --report")
+    if source.path != Path("-"):
+        return (
+            _predict_files(model, source.path, wanted)
+            if jobs.takes_files(model)
+            else _predict_table(model, source, wanted)
+        )
+    if wanted.output or wanted.report or wanted.window or not jobs.takes_files(model):
+        raise ValueError("- reads paths of images or videos, and writes only to standard output")
+    return _follow_input(model, wanted.maps)
 
 
 def evaluate(
@@ -207,7 +239,8 @@ def evaluate(
         )
         return _report(report, model, scored, (table, column), normal)
     with about(source.path):
-        table = _read_table(model, source)
+        _refuse_media(source)
+        table = tables.read_for(model, source)
         column, learned = (
             tables.label_column(model, table, label),
             tables.features(table, tables.roles_of(model)),

@@ -1,14 +1,13 @@
 """Which column of a user's table plays which part, at fitting and afterwards."""
 
 import dataclasses
-from collections.abc import Iterable
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from jaxfew.cli.running import say
-from jaxfew.readers import Table, cells, read_table, roles
+from jaxfew.cli.source import Source, report
+from jaxfew.readers import Table, cells, roles
 from jaxfew.readers.table import TEXT, fold, quote_all
 
 LEARNED = ("number", "category")
@@ -27,18 +26,6 @@ _MEANINGS = {
 }
 
 
-class Source(NamedTuple):
-    path: Path
-    sheet: str | None
-    decimal: str | None
-
-    def read(self, expected: Iterable[str] = (), limit: int | None = None) -> Table:
-        table = read_table(
-            self.path, sheet=self.sheet, decimal=self.decimal, expected=[*expected], limit=limit
-        )
-        return report(table)
-
-
 class Chosen(NamedTuple):
     """The roles that options assign. The field names are those roles."""
 
@@ -48,12 +35,6 @@ class Chosen(NamedTuple):
     ignored: list[str] | None = None
     category: list[str] | None = None
     number: list[str] | None = None
-
-
-def report(table: Table) -> Table:
-    for note in table.notes:
-        say(f"Note: {note}")
-    return dataclasses.replace(table, notes=())
 
 
 def guess_label(table: Table) -> str | None:
@@ -148,10 +129,24 @@ def examples(table: Table, assigned: dict[str, str]) -> tuple[Table, Table]:
 
 
 def read_for(model: Any, source: Source, limit: int | None = None) -> Table:
-    """A table for a fitted model. Where either lacks column names, position decides."""
+    return match_columns(model, source.read(expected_by(model), limit))
+
+
+def expected_by(model: Any) -> list[str]:
+    return named(roles_of(model), *LEARNED) if model.examples_.columns.named else []
+
+
+def read_to_fit(model: Any, source: Source, chosen: Chosen) -> Table:
+    def label(table: Table) -> str | None:
+        return table.find(chosen.label) if chosen.label else guess_label(table)
+
+    return source.sample(model.most_rows, label)
+
+
+def match_columns(model: Any, table: Table, quiet: bool = False) -> Table:
+    """Under the model's column names. Where either side lacks names, position decides."""
     assigned, has_names = roles_of(model), model.examples_.columns.named
     learned = named(assigned, *LEARNED)
-    table = source.read(learned if has_names else (), limit)
     if has_names and table.named:
         return table
     label = guess_label(table)
@@ -166,7 +161,7 @@ def read_for(model: Any, source: Source, limit: int | None = None) -> Table:
             f"the table has {len(own)} columns and the model needs {len(learned)}; "
             "without a header on both, they are matched by position"
         )
-    if has_names or table.named:
+    if (has_names or table.named) and not quiet:
         say("Note: matched the columns by position, since one side has no header")
     renamed = dict(zip(own, names, strict=True))
     return dataclasses.replace(
@@ -174,7 +169,9 @@ def read_for(model: Any, source: Source, limit: int | None = None) -> Table:
     )
 
 
-def items(model: Any, table: Table, identifier: str | None) -> tuple[Any, dict[str, Any]]:
+def items(
+    model: Any, table: Table, identifier: str | None, before: int = 0
+) -> tuple[Any, dict[str, Any]]:
     """What names each row, and the other columns that go into the output."""
     assigned = roles_of(model)
     names = list(filter(None, table.find_all(named(assigned, "identifier"))))
@@ -185,7 +182,7 @@ def items(model: Any, table: Table, identifier: str | None) -> tuple[Any, dict[s
         for name, own in zip(others, table.find_all(others), strict=True)
         if own not in (None, key)
     }
-    return table.text(key) if key else map(str, range(1, len(table) + 1)), carried
+    return table.text(key) if key else map(str, range(before + 1, before + len(table) + 1)), carried
 
 
 def column_of(table: Table, assigned: dict[str, str], role: str) -> np.ndarray | None:

@@ -7,8 +7,9 @@ import jax
 import numpy as np
 
 from jaxfew import gp, kernels
-from jaxfew.batching import compiled
+from jaxfew.batching import bucket, compiled
 from jaxfew.estimators import labels as labelling
+from jaxfew.estimators import large
 from jaxfew.estimators.columns import Columns, as_table, without_values
 from jaxfew.estimators.model import Model, refuse_too_many, require, require_one_of
 from jaxfew.estimators.one_class import Examples, OneClassModel
@@ -21,10 +22,12 @@ from jaxfew.estimators.preparation import (
     scaling_for,
     z_scores,
 )
-from jaxfew.gp.classes import Inference
+from jaxfew.gp.classes import Inference, average_label
 from jaxfew.scaling import Scaling
 
 _MOST_ENTRIES = 200_000_000  # Laplace and EP keep a square matrix for every class.
+_LOW_RANK_WORK = 5e11  # Rows times the square of the inducing points.
+_LINK_ROWS = 2048
 _LIKELIHOODS = {"probit": gp.Probit, "logistic": gp.Logistic}
 
 
@@ -57,6 +60,8 @@ class Classifier:
     likelihood: Any
     calibration: Any = None
     """A `gp.Link` for regression, and otherwise a temperature."""
+    condensed: gp.Condensed | None = None
+    """Takes the place of the examples where those are too many for an exact posterior."""
 
 
 @compiled
@@ -87,7 +92,8 @@ class ClassifierModel(Model):
     Attributes:
         classes_: The labels, sorted.
         kernel_: The tuned kernel, on scaled features.
-        log_evidence_: The joint evidence of the classes.
+        n_inducing_: The number of inducing points, or None if the posterior is exact.
+        log_evidence_: The joint evidence of the classes, or with inducing points a lower bound.
         left_out_accuracy_: Over rows whose class has other examples, or NaN if none has.
             They were tuned on, so it flatters a little.
 
@@ -98,6 +104,7 @@ class ClassifierModel(Model):
     """
 
     estimator_name = "GPClassifier"
+    most_rows = large.MOST_ROWS
     examples_: LabelledExamples
 
     def __init__(
@@ -186,12 +193,19 @@ class ClassifierModel(Model):
     def kernel_(self) -> kernels.Kernel:
         return self.classifier_.kernel
 
+    @property
+    def n_inducing_(self) -> int | None:
+        return large.count_inducing(self.classifier_.condensed)
+
     def _add(self, old: LabelledExamples, X: Any, y: Any, announced: np.ndarray) -> Self:
         """Changes nothing on `self` unless all of it succeeds."""
         require_one_of("inference", self.inference, ("regression", "laplace", "ep"))
         require_one_of("likelihood", self.likelihood, tuple(_LIKELIHOODS))
         check_kernel_and_scale(self.kernel, self.scale)
-        refuse_too_many(len(old.values) + len(X))
+        refuse_too_many(
+            len(old.values) + len(X),
+            self.most_rows if self.inference == "regression" else large.EXACT_ROWS,
+        )
         examples = old.extended(self, X, y)
         columns, values, labels = examples.columns, examples.values, examples.labels
         seen, codes, counts = np.unique(labels, return_inverse=True, return_counts=True)
@@ -206,15 +220,26 @@ class ClassifierModel(Model):
             novelty._fit(Examples(columns, values, None, values[:0], None))
 
         found = self._design(examples, codes, counts)
-        posterior = _condition(found, examples)
-        found = dataclasses.replace(found, calibration=_calibrate(found, posterior, codes, counts))
-        left_out = np.asarray(gp.leave_one_out(posterior)[0])[: len(codes)]
+        fitted: Any
+        if len(values) <= large.EXACT_ROWS:
+            fitted = posterior = _condition(found, examples)
+        else:
+            refuse_too_many(len(values), _MOST_ENTRIES // len(seen))
+            fitted, sample = (
+                _through_inducing(found, examples, codes),
+                large.sample(len(codes), _LINK_ROWS),
+            )
+            fitted, codes = fitted.for_rows(sample), codes[sample]
+            found = dataclasses.replace(found, condensed=fitted.condensed(variance=False))
+            posterior = _condition(found, examples)
+        found = dataclasses.replace(found, calibration=_calibrate(found, fitted, codes, counts))
+        left_out = np.asarray(gp.leave_one_out(fitted)[0])[: len(codes)]
         guesses = left_out.argmax(axis=1) if len(seen) > 2 else left_out[:, 0] > 0
         correct = (guesses == codes)[counts[codes] > 1]
         self.left_out_accuracy_ = float(correct.mean()) if len(correct) else np.nan
         self.examples_, self.classifier_, self._posterior = examples, found, posterior
         self.classes_, self.novelty_ = classes, novelty
-        self.log_evidence_ = float(posterior.log_evidence)
+        self.log_evidence_ = float(fitted.log_evidence)
         return self
 
     def _restore(self) -> None:
@@ -250,7 +275,19 @@ class ClassifierModel(Model):
         return Classifier(scale, cast(kernel), float(noise), self.inference, cast(likelihood))
 
 
+def _through_inducing(found: Classifier, examples: LabelledExamples, codes: np.ndarray) -> Any:
+    rows, classes = (
+        scale_rows(found.scaling, examples.columns.expand(examples.values)),
+        max(int(codes.max()) + 1, 2),
+    )
+    inducing = bucket(int(min(len(rows) / 3.2, (_LOW_RANK_WORK / len(rows)) ** 0.5)))
+    y = np.asarray(gp.one_against_all(codes, classes), np.int8)
+    return large.regress(found.kernel, rows, y, found.noise, inducing, mean=average_label(classes))
+
+
 def _condition(found: Classifier, examples: LabelledExamples) -> gp.Posterior:
+    if found.condensed is not None:
+        return cast(found.condensed).posterior(cast(found.kernel), found.noise)
     seen, codes = np.unique(examples.labels, return_inverse=True)
     x, mask = pad(scale_rows(found.scaling, examples.columns.expand(examples.values)))
     options = {"noise": found.noise, "likelihood": cast(found.likelihood), "mask": mask}

@@ -44,12 +44,14 @@ class DefectModel(Thresholded):
 
     Args:
         false_alarm_rate: The fraction of good images that may be flagged.
-        features: "dino", "hog", or "rope": HOG along a line scan, cut from its background.
+        features: "dino" or "hog". HOG follows a rope along a line scan if the first image
+            shows one: at least five times as long as wide, with a band on a plain
+            background. "rope" insists on that.
         crop: Look only at (left, top, right, bottom), in pixels.
         size: DINOv2 sees windows of about this many pixels squared. Small images are
             enlarged to one, and large or long ones are cut into several.
         block: Of DINOv2. The default is three quarters of the way through.
-        period: For "rope", the lines in one lay. A block is then compared with those at the
+        period: The lines in one lay of a rope. A block is then compared with those at the
             same phase, so all scans must start at the same one.
         max_patches: How many good patches are kept.
         weights: DINOv2's repository on Hugging Face, or a folder.
@@ -147,7 +149,7 @@ class DefectModel(Thresholded):
 
     @property
     def extensions(self) -> tuple[str, ...]:
-        return images.EXTENSIONS + (".npy",) * (self.features == "rope")
+        return images.EXTENSIONS + (".npy",) * (self.features != "dino")
 
     @property
     def backbone_(self) -> Backbone:
@@ -163,7 +165,7 @@ class DefectModel(Thresholded):
     def _become(self, other: Self) -> Self:
         """The work is done on a copy, so that a failure changes nothing."""
         vars(self).update((k, v) for k, v in vars(other).items() if k not in self._parameters())
-        self._warn_if_too_few()
+        self._warn_if_too_few(stacklevel=4)
         return self
 
     def _restore(self) -> None:
@@ -178,7 +180,9 @@ class DefectModel(Thresholded):
         refuse_too_many(self.max_patches)
         if self.period is not None:
             require_positive("period", self.period)
-            require("features", self.features, self.features == "rope", "'rope' with a period")
+            require(
+                "features", self.features, self.features != "dino", "'hog' or 'rope' with a period"
+            )
         valid = self.crop is None or (
             np.shape(self.crop) == (4,) and np.asarray(self.crop).dtype.kind in "iu"
         )
@@ -189,8 +193,11 @@ class DefectModel(Thresholded):
             backbone = Backbone.fetch(self.weights, self.embed_weights)
             block = self.block or -(-3 * len(backbone.network().blocks) // 4)
             self.patcher_ = DinoPatches(backbone, int(self.size), block)
-        elif self.features == "rope":
-            self.patcher_ = RopeBlocks.like(first, self.crop_, self.period)
+        else:
+            certain = self.features == "rope" or self.period is not None
+            self.patcher_ = (
+                RopeBlocks.like(first, self.crop_, self.period, certain) or self.patcher_
+            )
         found = self._patches(first)
         rows = found.features.reshape(found.trust.size, -1)
         self.kernel_: kernels.Kernel = self._kernel_for(rows)

@@ -15,7 +15,7 @@ from jaxfew.estimators.preparation import checked
 NOISE = 0.01
 _POOL = 8000
 _SIGNATURE = 64, 6, 6
-_SAME_PART = 0.55
+_SAME_PART = 0.6
 
 
 def condition(

@@ -8,6 +8,7 @@ import numpy as np
 
 from jaxfew import gp, kernels, oneclass
 from jaxfew.estimators import groups as grouping
+from jaxfew.estimators import large
 from jaxfew.estimators.columns import Columns, as_table, without_values
 from jaxfew.estimators.model import (
     NO_VALUES_SCORE,
@@ -28,6 +29,11 @@ from jaxfew.oneclass.tables import can_whiten
 from jaxfew.scaling import Scaling
 
 _TUNING_ROWS = 256
+_DESIGN_ROWS = 20_000
+_THRESHOLD_UNITS = 5000
+_INDUCING = 1024
+_NOISE_ROWS = 1000
+_ONE_GROUP = "all rows are in one group, but a threshold needs at least two"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,6 +58,12 @@ class Detector:
     centre: float = 0.0
     unit: float = 1.0
     group_centres: dict[str, np.ndarray] | None = None
+    condensed: gp.Condensed | None = None
+    """Takes the place of the examples where those are too many for an exact posterior."""
+
+
+_Learned = tuple[Detector, gp.Posterior, np.ndarray, np.ndarray]
+"""With the left-out scores and their weights."""
 
 
 class OneClassModel(Thresholded):
@@ -76,6 +88,7 @@ class OneClassModel(Thresholded):
         offset_: The score below which a row is flagged.
         left_out_scores_: Each training row's score, had it been left out.
         kernel_: The kernel, on scaled features.
+        n_inducing_: The number of inducing points, or None if the posterior is exact.
         n_anomalies_: How many anomalies `calibrate` was given.
         n_caught_: How many of those are flagged. They were tuned on, so it flatters.
 
@@ -88,6 +101,7 @@ class OneClassModel(Thresholded):
     """
 
     estimator_name = "OneClassGP"
+    most_rows = large.MOST_ROWS
     examples_: Examples
 
     def __init__(
@@ -179,6 +193,10 @@ class OneClassModel(Thresholded):
         return self.detector_.kernel
 
     @property
+    def n_inducing_(self) -> int | None:
+        return large.count_inducing(self.detector_.condensed)
+
+    @property
     def n_anomalies_(self) -> int:
         return len(self._examples.anomalies)
 
@@ -208,7 +226,7 @@ class OneClassModel(Thresholded):
 
     def _add(self, old: Examples, X: Any, groups: Any) -> Self:
         self._check_parameters()
-        refuse_too_many(len(old.values) + len(X))
+        refuse_too_many(len(old.values) + len(X), self.most_rows)
         columns = old.columns.extended(X, self.estimator_name)
         values, names = self._read(columns, X), None
         if old.groups is not None or self.centre_groups:
@@ -225,19 +243,50 @@ class OneClassModel(Thresholded):
         if self.centre_groups and examples.groups is not None:
             centres = grouping.group_centres(examples.values, examples.groups)
         normal, anomalies = _centred(examples, centres)
-        detector = dataclasses.replace(
-            self._design(examples, normal, anomalies), group_centres=centres
-        )
-        posterior = _condition(detector, examples.columns.expand(normal))
-        left_out, weights = self._leave_out(examples, normal, anomalies)
+        learn = self._learn_exactly if len(normal) <= large.EXACT_ROWS else self._learn_from_many
+        detector, posterior, left_out, weights = learn(examples, normal, anomalies)
+        detector = dataclasses.replace(detector, group_centres=centres)
         caught = np.empty(0)
         if len(anomalies):
             caught = self._score(detector, posterior, anomalies, examples.columns)
         self.examples_, self.detector_, self._posterior = examples, detector, posterior
         self.left_out_scores_, self.left_out_weights_ = left_out, weights
         self.anomaly_scores_ = caught
-        self._warn_if_too_few()
+        self._warn_if_too_few(stacklevel=5)
         return self
+
+    def _learn_exactly(
+        self, examples: Examples, normal: np.ndarray, anomalies: np.ndarray
+    ) -> _Learned:
+        detector = self._design(examples, normal, anomalies)
+        posterior = _condition(detector, examples.columns.expand(normal))
+        return detector, posterior, *self._leave_out(examples, normal, anomalies)
+
+    def _learn_from_many(
+        self, examples: Examples, normal: np.ndarray, anomalies: np.ndarray
+    ) -> _Learned:
+        """So many rows can spare some for the threshold, which then needs no second fit."""
+        units, columns = (
+            grouping.independent_units(examples.values, examples.groups),
+            examples.columns,
+        )
+        count = int(units.max()) + 1
+        if count == 1:
+            raise ValueError(_ONE_GROUP)
+        spared = min(max(count // 10, min(count // 2, 40)), _THRESHOLD_UNITS)
+        held = np.isin(units, large.sample(count, spared))
+        kept = normal[~held]
+        detector = self._design(examples, kept[large.sample(len(kept), _DESIGN_ROWS)], anomalies)
+        detector = dataclasses.replace(detector, noise=detector.noise * len(kept) / _NOISE_ROWS)
+        parts = np.array_split(kept, -(-kept.size // 2**20))
+        rows = np.vstack(
+            [cast(scale_rows(detector.scaling, columns.expand(part))) for part in parts]
+        )
+        fitted = large.regress(detector.kernel, rows, np.ones(len(rows)), detector.noise, _INDUCING)
+        detector = dataclasses.replace(detector, condensed=fitted.condensed())
+        posterior = _condition(detector, rows)
+        scores = self._score(detector, posterior, normal[held], columns)
+        return detector, posterior, scores, 1 / np.bincount(units)[units[held]]
 
     def _restore(self) -> None:
         normal, _ = _centred(self.examples_, self.detector_.group_centres)
@@ -273,7 +322,7 @@ class OneClassModel(Thresholded):
         if len(units) == 1:
             return np.full(1, -np.inf), np.ones(1)  # Nothing is stranger than that, so no alarms.
         if units.max() == 0:
-            raise ValueError("all rows are in one group, but a threshold needs at least two")
+            raise ValueError(_ONE_GROUP)
         most = 5 if len(units) > 1024 else 10 if len(units) > 256 else 16 if len(anomalies) else 32
         scores, columns = np.empty(len(units)), examples.columns
         for held in grouping.folds(units, most):
@@ -308,7 +357,7 @@ def _centred(
 
 
 def _tuned(detector: Detector, normal: np.ndarray, anomalies: np.ndarray, room: int) -> Detector:
-    sample = normal[:: -(-room // _TUNING_ROWS)]
+    sample = normal[:: -(-min(room, _DESIGN_ROWS) // _TUNING_ROWS)]
     x, mask = pad(scale_rows(detector.scaling, sample), min(room, _TUNING_ROWS))
     known, known_mask = pad(scale_rows(detector.scaling, anomalies))
     noise, kind = detector.noise, detector.kind
@@ -322,6 +371,8 @@ def _tuned(detector: Detector, normal: np.ndarray, anomalies: np.ndarray, room: 
 
 
 def _condition(detector: Detector, features: np.ndarray, room: int = 0) -> gp.Posterior:
+    if detector.condensed is not None:
+        return cast(detector.condensed).posterior(cast(detector.kernel), detector.noise)
     x, mask = pad(scale_rows(detector.scaling, features), room)
     posterior = oneclass.fit(cast(detector.kernel), x, detector.noise, mask=mask)
     return checked(posterior)

@@ -17,7 +17,7 @@ _CELL = 20
 _CELLS_AT_ONCE = 16
 _LINES_AT_ONCE = 100 * _CELL
 _RIM = 0.85  # Patches at the image's edge see half their surroundings, and so are noisier.
-_SYMMETRIC = 0.16
+_SYMMETRIC = 0.18
 
 
 class Patches(NamedTuple):
@@ -74,14 +74,17 @@ def _hog_with_neighbours(window: Any) -> Any:
     return xp.concat([histograms, around[..., -1] / 3], axis=2)
 
 
+def _whole_cells(own: Shape) -> Shape:
+    height, width = (_CELL * max(round(side / _CELL), 1) for side in own)
+    return height, width
+
+
 @dataclasses.dataclass(frozen=True)
 class HogPatches:
     """Each cell with its eight neighbours, at the image's own scale."""
 
     def __call__(self, item: Any, crop: Box | None) -> Patches:
-        image, own = images.read_part(
-            item, lambda shape: tuple(_CELL * max(round(s / _CELL), 1) for s in shape), crop
-        )  # type: ignore[arg-type, return-value]
+        image, own = images.read_part(images.mapped(item), _whole_cells, crop)
         (height, width), step = image.shape[:2], _CELLS_AT_ONCE * _CELL
         margins = [(_CELL, _CELL + -size % step) for size in (height, width)]
         image, side = np.pad(image, [*margins, (0, 0)], "symmetric"), step + 2 * _CELL
@@ -114,10 +117,18 @@ class RopeBlocks:
     period: float | None
 
     @classmethod
-    def like(cls, item: Any, crop: Box | None, period: float | None) -> "RopeBlocks":
+    def like(
+        cls, item: Any, crop: Box | None, period: float | None, certain: bool
+    ) -> "RopeBlocks | None":
+        """For a rope of this one's diameter, or None if the image seems to show none."""
         scan, _ = _scan(item, crop)
-        start = _lines(scan, 0)[:, : max(scan.shape[:2])]
-        diameter = np.quantile(vision.find_rope(start, _CELL)[1], 0.9)
+        across, length = sorted(scan.shape[:2])
+        if not certain and length < 5 * max(across, _CELL):
+            return None
+        diameters = np.asarray(vision.find_rope(_lines(scan, 0), _CELL)[1])
+        thinnest, diameter = np.quantile(diameters, [0.1, 0.9])
+        if not certain and not 0.7 * diameter < thinnest <= diameter < 0.9 * across:
+            return None
         return cls(max(round(float(diameter) / _CELL), 1), period)
 
     def __call__(self, item: Any, crop: Box | None) -> Patches:

@@ -54,11 +54,11 @@ class Thresholded(Model):
         require_positive("false_alarm_rate", self.false_alarm_rate, below=1)
         return self.left_out_scores_, self.false_alarm_rate, self.left_out_weights_
 
-    def _warn_if_too_few(self) -> None:
+    def _warn_if_too_few(self, stacklevel: int) -> None:
         if self.promised_rate_ > self.false_alarm_rate * (1 + 1e-9):
             message = (
                 f"{self.left_out_weights_.sum():.0f} independent examples can promise a false-alarm "
                 f"rate of {self.promised_rate_:.1%}; {self.false_alarm_rate:.1%} needs "
                 f"{examples_needed(self.false_alarm_rate)}"
             )
-            warnings.warn(message, FewExamplesWarning, stacklevel=4)
+            warnings.warn(message, FewExamplesWarning, stacklevel=stacklevel)

@@ -13,7 +13,7 @@ from jaxfew.gp.few_shot import tune_classifier
 from jaxfew.gp.inducing import choose_inducing
 from jaxfew.gp.intersection import SortedFeatures, regress_intersection
 from jaxfew.gp.likelihoods import GaussianNoise, Likelihood, Logistic, Probit
-from jaxfew.gp.low_rank import regress_low_rank
+from jaxfew.gp.low_rank import Condensed, regress_low_rank
 from jaxfew.gp.mode import laplace, laplace_gram
 from jaxfew.gp.normal import probit_ratio
 from jaxfew.gp.posterior import Posterior
@@ -31,6 +31,7 @@ from jaxfew.gp.sampling import sample, sample_prior
 from jaxfew.gp.tuning import left_out_log_probability, tune
 
 __all__ = [
+    "Condensed",
     "Link",
     "fit_link",
     "tune_classifier",

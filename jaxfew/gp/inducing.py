@@ -65,8 +65,8 @@ def choose_inducing(
         x: One row per example.
         count: How many to choose, at most.
         key: With one, candidates are drawn in proportion to their variance, from at most
-            `pool` random rows, which follows the data's density. Without, those with most
-            variance are taken from all rows, which covers every outlier.
+            `pool` random rows, which follows the data's density. Without, they include
+            those with most variance among all rows, which covers every outlier.
         pool: Time and memory grow with it times `count`.
         mask: False for padding.
     """
@@ -84,8 +84,13 @@ def choose_inducing(
     ) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
         factor, remaining = state
         merit = jnp.where(remaining > floor, jnp.log(jnp.maximum(remaining, floor)), -jnp.inf)
-        if key is not None:
-            merit += jax.random.gumbel(jax.random.fold_in(key, step), merit.shape, merit.dtype)
+        if key is None:
+            # The highest are often neighbours, of which one will do. So half are drawn here too.
+            merit = merit.at[jax.lax.top_k(merit, min(_CANDIDATES * size // 2, len(kept)))[1]].add(
+                100
+            )
+        draw = jax.random.fold_in(jax.random.key(0) if key is None else key, step)
+        merit += jax.random.gumbel(draw, merit.shape, merit.dtype)
         candidates = jax.lax.top_k(merit, min(_CANDIDATES * size, len(kept)))[1]
         rows, known = take_rows(x, candidates), factor[:, candidates]
         left = kernel.gram(rows, rows) - matmul(known.T, known)

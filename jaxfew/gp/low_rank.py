@@ -6,6 +6,7 @@ returns to the prior's far from the data. That has the form of an exact posterio
 inducing points, and every prediction is computed by the same code.
 """
 
+import dataclasses
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -14,7 +15,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jaxfew import linalg
-from jaxfew.batching import compiled, count_rows, fill_masked, map_chunks, sum_chunks
+from jaxfew.batching import compiled, count_rows, fill_masked, map_chunks, sum_chunks, take_rows
 from jaxfew.gp.likelihoods import GaussianNoise
 from jaxfew.gp.posterior import (
     Mask,
@@ -91,6 +92,13 @@ class LowRank(Posterior):
     def _row_noise(self) -> Array:
         return self._rows.noise
 
+    def for_rows(self, rows: Array) -> "LowRank":
+        """The same posterior, whose `leave_one_out` covers only these training rows."""
+        return dataclasses.replace(self, _rows=take_rows(self._rows, rows))
+
+    def condensed(self, variance: bool = True) -> "Condensed":
+        return Condensed(self._x, self._weights, self._whitener if variance else None, self._mean)
+
     def _left_out(self) -> tuple[Array, Array]:
         """The inducing points stay, so a row that is one of them looks better known than it is."""
 
@@ -117,6 +125,34 @@ class LowRank(Posterior):
         sums = jax.tree.map(jnp.add, self._sums, self._basis.sums(new))
         rows = jax.tree.map(lambda *both: jnp.concatenate(both), self._rows, new)
         return _posterior(self._basis, self.jitter, sums, rows, self._shared_noise, self._mean)
+
+
+class Condensed(eqx.Module):
+    """All that predictions need of a low-rank posterior, without its training rows."""
+
+    points: Inputs
+    weights: Float[Array, "m *outputs"]
+    """The mean is `mean + weights @ k`, with k the kernel between the points and a query."""
+    root: Square | None
+    """The variance is the prior's less |root @ k|^2. It is lower triangular."""
+    mean: Any
+
+    def posterior(self, kernel: Kernel, noise: float) -> Posterior:
+        """For `predict_mean` and, with a root, `predict`. Its evidence is NaN."""
+        count, nothing = len(self.weights), jnp.asarray(jnp.nan, self.weights.dtype)
+        # Without a root, only its length is used.
+        root = jnp.full((count, 1), nothing) if self.root is None else self.root
+        fields = (
+            jnp.ones(count, bool),
+            self.weights,
+            root,
+            nothing * self.weights,
+            jnp.full(count, nothing),
+        )
+        status = nothing, nothing, jnp.array(True), GaussianNoise(jnp.asarray(noise, nothing.dtype))
+        return jax.device_put(
+            Posterior(*status, *fields, jnp.arange(count), None, kernel, self.points, self.mean)
+        )
 
 
 def _rows_of(

@@ -1,8 +1,8 @@
 """Files as people save them, into arrays."""
 
-from jaxfew.readers.files import read_table
+from jaxfew.readers.files import read_blocks, read_table
 from jaxfew.readers.images import find_images, read_image
 from jaxfew.readers.table import Table
 from jaxfew.readers.weights import read_weights
 
-__all__ = ["Table", "find_images", "read_image", "read_table", "read_weights"]
+__all__ = ["Table", "find_images", "read_blocks", "read_image", "read_table", "read_weights"]

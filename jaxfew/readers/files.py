@@ -8,7 +8,7 @@ import itertools
 import os
 import re
 import zipfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from jaxfew.readers import layout
 from jaxfew.readers.summaries import drop_summaries
 from jaxfew.readers.table import TEXT, Table, as_text, quote_all
 
+_SNIFFED = 2**22
 _SPARE_LINES = 1000  # Titles and totals do not count towards a limit on rows.
 
 
@@ -41,34 +42,46 @@ def _grid(numbered: Iterable[tuple[int, Sequence[str]]], separator: str | None) 
     return layout.Grid(cells, np.array(lines), np.array(widths), separator)
 
 
-def _read_text(path: Path, limit: int | None) -> layout.Grid:
+def _decode(content: bytes) -> Any:
     import charset_normalizer
-    import clevercsv
 
-    if limit is not None:
-        with path.open("rb") as file:
-            filled = (line for line in file if re.search(rb"\d", line))
-            count = sum(1 for _ in itertools.islice(filled, 4 * (limit + _SPARE_LINES)))
-        _refuse_above(limit, count // 2, _SPARE_LINES)  # A quoted cell may span lines.
-    encodings = ["utf_8", "utf_16", "cp1252"]
-    decoded = charset_normalizer.from_bytes(path.read_bytes(), cp_isolation=encodings).best()
+    decoded = charset_normalizer.from_bytes(
+        content, cp_isolation=["utf_8", "utf_16", "cp1252"]
+    ).best()
     if decoded is None:
         raise ValueError("this is not text in UTF-8, UTF-16 or Windows-1252; save it as UTF-8")
-    text = str(decoded)
+    return decoded
+
+
+def _separator(text: str) -> str:
+    import clevercsv
+
     if "\0" in text:
         raise ValueError("this is not a text table, since it holds NUL characters")
     sample = "".join(itertools.islice(io.StringIO(text[:200_000], newline=None), 40))
     dialect = clevercsv.Detector().detect(sample, delimiters=[",", ";", "\t", "|"])
     if dialect is None:
         raise ValueError("cannot tell what separates the columns; save it as CSV")
-    separator = dialect.delimiter or ","
-    reader = csv.reader(
-        io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=True
-    )
+    return dialect.delimiter or ","
+
+
+def _records(lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[str]]]:
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     try:
-        return _grid(((reader.line_num, row) for row in reader), separator)
+        yield from ((reader.line_num, row) for row in reader)
     except csv.Error as error:
         raise ValueError(f"row {reader.line_num}: {error}; look for an unclosed quote") from error
+
+
+def _read_text(path: Path, limit: int | None) -> layout.Grid:
+    if limit is not None:
+        with path.open("rb") as file:
+            filled = (line for line in file if re.search(rb"\d", line))
+            count = sum(1 for _ in itertools.islice(filled, 4 * (limit + _SPARE_LINES)))
+        _refuse_above(limit, count // 2, _SPARE_LINES)  # A quoted cell may span lines.
+    text = str(_decode(path.read_bytes()))
+    separator = _separator(text)
+    return _grid(_records(io.StringIO(text, newline=""), separator), separator)
 
 
 def _holds_numbers(sheet: Any) -> bool:
@@ -117,12 +130,18 @@ def _read_parquet(path: Path, limit: int | None) -> Table:
 
     with parquet.ParquetFile(path) as file:
         _refuse_above(limit, file.metadata.num_rows)
-        frame = file.read().to_pandas()
+        return drop_summaries(_from_arrow(file.read(), 0))
+
+
+def _from_arrow(rows: Any, before: int) -> Table:
+    frame = rows.to_pandas()
     frame = frame.reset_index(drop=frame.index.names == [None])
-    return drop_summaries(Table.from_frame(frame.set_axis(frame.index + 1)))
+    return Table.from_frame(frame.set_axis(frame.index + before + 1))
 
 
-def _read_arrays(path: Path, key: str | None, limit: int | None) -> Table:
+def _read_arrays(
+    path: Path, key: str | None, limit: int | None, rows: slice = slice(None)
+) -> Table:
     try:
         loaded = np.load(path, mmap_mode="r", allow_pickle=False)
         arrays = {"X": loaded} if isinstance(loaded, np.ndarray) else loaded
@@ -136,10 +155,12 @@ def _read_arrays(path: Path, key: str | None, limit: int | None) -> Table:
     if array.ndim not in (1, 2) or array.dtype.kind not in "fiub":
         raise ValueError(f"expected rows of numbers, but found {array.dtype} of {array.shape}")
     _refuse_above(limit, len(array))
-    table = Table.from_array(np.array(array[:, None] if array.ndim == 1 else array, float))
+    table = Table.from_array(
+        np.array(array.reshape(len(array), -1)[rows] if array.size else array.reshape(0, 1), float)
+    )
     if labels is not None and labels.size == len(array):
-        table.columns["label"] = np.array(list(map(as_text, labels.ravel().tolist())), TEXT)
-    return dataclasses.replace(table, rows=table.rows + 1)
+        table.columns["label"] = np.array(list(map(as_text, labels.ravel()[rows].tolist())), TEXT)
+    return dataclasses.replace(table, rows=table.rows + (rows.start or 0) + 1)
 
 
 def read_table(
@@ -178,3 +199,63 @@ def read_table(
         raise ValueError("the table has no rows below its header")
     _refuse_above(limit, len(table))
     return dataclasses.replace(table, decimal=decimal or table.decimal)
+
+
+def _text_blocks(path: Path, expected: list[str], cells: int) -> Iterator[Table]:
+    with path.open("rb") as file:
+        start = file.read(_SNIFFED)
+        # Whole lines, so that no character is cut. Only UTF-16 has zeros, two bytes to each.
+        decoded = _decode(start if b"\0" in start else start + file.readline())
+    separator, encoding = _separator(str(decoded)), decoded.encoding.replace("utf_8", "utf_8_sig")
+    try:
+        with path.open(encoding=encoding, newline="") as lines:
+            records = _records(lines, separator)
+            block = list(itertools.islice(records, _SPARE_LINES))
+            size, shape = max(cells // max(len(row) for _, row in block), 1), None
+            while block := block + list(itertools.islice(records, size)):
+                table, shape = layout.to_block(_grid(block, separator), expected, shape)
+                block = []
+                yield table
+    except UnicodeDecodeError as error:
+        raise ValueError(
+            "the file starts as UTF-8 and goes on otherwise; save it as UTF-8"
+        ) from error
+
+
+def read_blocks(
+    path: str | os.PathLike[str],
+    *,
+    sheet: str | None = None,
+    decimal: str | None = None,
+    expected: Sequence[str] = (),
+    cells: int = 1_000_000,
+) -> Iterator[Table]:
+    """`read_table` in blocks of about so many cells, for a file of any size.
+
+    Text, Parquet and npy are streamed. Workbooks and npz files come whole.
+    """
+    path = Path(path)
+    match path.suffix.casefold():
+        case ".parquet" | ".pq":
+            blocks = _parquet_blocks(path, cells)
+        case ".npy":
+            size = max(cells // len(_read_arrays(path, sheet, None, slice(1)).columns), 1)
+            starts = range(0, len(np.load(path, mmap_mode="r")), size)
+            blocks = (_read_arrays(path, sheet, None, slice(at, at + size)) for at in starts)
+        case ".npz" | ".xlsx" | ".xlsm" | ".xls" | ".ods":
+            blocks = iter([read_table(path, sheet=sheet, expected=expected)])
+        case _:
+            blocks = _text_blocks(path, list(expected), cells)
+    return (
+        dataclasses.replace(each, decimal=decimal or each.decimal) for each in blocks if len(each)
+    )
+
+
+def _parquet_blocks(path: Path, cells: int) -> Iterator[Table]:
+    from pyarrow import parquet
+
+    with parquet.ParquetFile(path) as file:
+        before = 0
+        for batch in file.iter_batches(max(cells // file.metadata.num_columns, 1)):
+            yield _from_arrow(batch, before)
+            before += len(batch)

@@ -1,6 +1,5 @@
 """Find the header and the examples among titles, units, blank rows and totals."""
 
-import dataclasses
 import re
 from collections.abc import Callable
 from typing import NamedTuple
@@ -139,9 +138,18 @@ def _take(grid: Grid, rows: np.ndarray | slice) -> Grid:
     return Grid(grid.cells[rows], grid.lines[rows], grid.widths[rows], grid.separator)
 
 
-def to_table(grid: Grid, expected: list[str]) -> Table:
-    """The table in a grid. `expected` column names help to recognise the header."""
-    grid = _take(grid, (grid.cells != "").any(axis=1))
+class Header(NamedTuple):
+    """What the top of a table says about all of its rows."""
+
+    cells: np.ndarray
+    width: int
+    used: np.ndarray
+    named: bool
+    decimal: str | None
+
+
+def _split(grid: Grid, expected: list[str]) -> tuple[Header, Grid, list[str]]:
+    """The header, the rows below it, and notes on what was passed over."""
     if not len(grid.cells):
         raise ValueError("the file is empty")
     header, start = _find_header(grid, expected)
@@ -151,33 +159,43 @@ def to_table(grid: Grid, expected: list[str]) -> Table:
             f"row {skipped[-1]} may be a title or a header with too few names; "
             "give each column a name, and quote numbers that contain the separator"
         )
-    body = _take(grid, slice(start, None))
-    top = grid.cells[start if header is None else header]
-    width = int(grid.widths[start if header is None else header])
+    body, row = _take(grid, slice(start, None)), start if header is None else header
+    top, width = grid.cells[row], int(grid.widths[row])
     used = np.flatnonzero((top != "") | (body.cells != "").any(axis=0))
     used = used[used < width]
-    names = [f"x{index}" for index in range(len(used))]
-    if header is not None:
-        names = [top[index].removeprefix("# ") or f"column {index + 1}" for index in used]
-    table = Table.from_columns(
-        names,
-        body.cells[:, used].T,
-        rows=body.lines,
-        named=header is not None,
-        decimal=_decimal(body.cells, grid.separator) if len(body.cells) else None,
-    )
     if len(used) == 1 and len(body.cells) and all(map(_SPACED.fullmatch, body.cells[:9, used[0]])):
         raise ValueError(
             "numbers seem to be separated by spaces; save the table with commas or tabs"
         )
     notes = [f"left out row {line}: it is a title or holds units" for line in skipped]
     notes += [f"found no header, and read {len(used)} columns"] if header is None else []
-    table = dataclasses.replace(table, notes=tuple(notes))
-    repeated = (body.cells == top).all(axis=1) & (header is not None)
+    decimal = _decimal(body.cells, grid.separator) if len(body.cells) else None
+    return Header(top[:width], width, used, header is not None, decimal), body, notes
+
+
+def to_block(grid: Grid, expected: list[str], header: Header | None) -> tuple[Table, Header]:
+    """`to_table`, for a grid that continues one with this header, if one is given."""
+    body, notes = _take(grid, (grid.cells != "").any(axis=1)), list[str]()
+    if header is None:
+        header, body, notes = _split(body, expected)
+    top, width, used, named, decimal = header
+    missing = np.zeros((len(body.cells), max(width - body.cells.shape[1], 0)), body.cells.dtype)
+    body = body._replace(cells=np.hstack([body.cells, missing])) if missing.shape[1] else body
+    names = [f"x{index}" for index in range(len(used))]
+    if named:
+        names = [top[index].removeprefix("# ") or f"column {index + 1}" for index in used]
+    fields = {"rows": body.lines, "named": named, "decimal": decimal, "notes": tuple(notes)}
+    table = Table.from_columns(names, body.cells[:, used].T, **fields)
+    repeated = (body.cells[:, :width] == top).all(axis=1) & named
     short = (body.widths == 1) & (len(used) > 1)
     footer = np.logical_and.accumulate(short[::-1])[::-1]
     footer[footer] = [not cells.readings(cell) for cell in body.cells[footer, 0]]
     table = table.keep(~footer, "it is a note below the table")
     table = drop_summaries(table.keep(~repeated[~footer], "it repeats the header"))
     _check_widths(_take(body, np.isin(body.lines, table.rows)), width, int(used[-1]) + 1)
-    return table
+    return table, header
+
+
+def to_table(grid: Grid, expected: list[str]) -> Table:
+    """The table in a grid. `expected` column names help to recognise the header."""
+    return to_block(grid, expected, None)[0]

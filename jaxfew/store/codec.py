@@ -62,6 +62,7 @@ _TYPES: dict[str, Any] = {
         patches.HogPatches,
         patches.RopeBlocks,
         thumbnails.Thumbnails,
+        gp.Condensed,
         gp.Link,
         gp.Logistic,
         gp.Probit,

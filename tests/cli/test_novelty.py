@@ -148,7 +148,7 @@ def test_formulas_stay_text(run, train):
         ("add model missing.csv", "missing.csv: missing column 'mass'"),
         ("predict model infinite.csv", "row 2, column 'mass': 'inf' is infinite"),
         ("fit novelty infinite.csv -o model", "row 2, column 'mass'"),
-        ("fit novelty large.csv -o model", "more than 10,000 rows"),
+        ("fit transfer large.csv --support large.csv -o model", "more than 50,000 rows"),
         ("fit novelty train.csv -o train.csv", "is an input"),
         ("fit novelty train.csv -o missing.csv", "is not a model"),
         ("fit novelty train.csv -o model --false-alarm-rate 5", "false_alarm_rate must be"),
@@ -167,7 +167,7 @@ def test_errors_take_one_line_and_change_no_file(run, train, command, message):
     train.assign(mass=np.inf).to_csv("infinite.csv", index=False)
     train.assign(label="anomaly").to_csv("bad.csv", index=False)
     Path("copy").write_bytes(Path("model").read_bytes())
-    Path("large.csv").write_text("a,b\n" + "1.5,2\n" * 100_000)
+    Path("large.csv").write_text("a,b\n" + "1.5,2\n" * 200_000)
     before = {path: path.read_bytes() for path in Path().iterdir()}
     result = run(*command.split(), status=1)
     assert message in result.stderr and result.stderr.count("\n") == 1 and not result.stdout

@@ -204,7 +204,7 @@ def test_works_with_scikit_learns_tools(rng):
         ({}, [[0, 1], [np.inf, 1]], "infinity in row 1, column 0"),
         ({}, pd.DataFrame({"a": ["1.5", "2.5", "high"]}), "row 2, column 'a': 'high' is not a"),
         ({}, pd.DataFrame({"a": pd.date_range("2024-01-01", periods=2)}), "holds dates"),
-        ({}, np.zeros((10_001, 1)), "limit of 10,000"),
+        ({}, np.zeros((2_000_001, 1)), "limit of 2,000,000"),
     ],
 )
 def test_bad_input_gets_a_clear_error(options, x, message):

@@ -1,0 +1,177 @@
+"""Defect localisation on the magnetic tiles, beside the nearest-neighbour methods."""
+
+import functools
+import warnings
+
+import numpy as np
+from sklearn.metrics import roc_auc_score
+
+from benchmarks.defect_peers import AnomalyDino, NearestPatch, PatchCore
+from benchmarks.report import data_folder, print_header, print_row
+from benchmarks.timing import compare, time_peers
+from jaxfew import oneclass
+from jaxfew.estimators import DefectDetector, FewExamplesWarning
+from jaxfew.estimators.inspection import Inspection
+from jaxfew.estimators.localisation import PixelCounts
+from jaxfew.estimators.patches import DinoPatches
+from jaxfew.readers import find_images, read_image
+
+DRAWS = 5
+warnings.simplefilter("ignore", FewExamplesWarning)
+
+
+def tiles():
+    """The good training images, and every sixth good and third flawed test image."""
+    folder = data_folder("magnetic_tile")
+    test = find_images(folder / "test")
+    good = [path for path in test if path.parent.name == "good"]
+    return (
+        find_images(folder / "train"),
+        good[2::6],
+        [path for path in test if path not in good][1::3],
+    )
+
+
+def draw(paths, count, seed):
+    return [paths[index] for index in np.random.default_rng(seed).permutation(len(paths))[:count]]
+
+
+@functools.cache
+def mask_of(path):
+    if path.parent.name == "good":
+        return np.zeros(read_image(path).shape[:2], bool)
+    return (
+        read_image(path.parents[2] / "ground_truth" / path.parent.name / f"{path.stem}_mask.png")[
+            ..., 0
+        ]
+        > 0.5
+    )
+
+
+def measure(inspect, good, flawed):
+    counts, scores = PixelCounts(), []
+    for path in good + flawed:
+        score, heat = inspect(path)
+        scores.append(score)
+        counts.add(heat, mask_of(path))
+    return (
+        roc_auc_score(np.arange(len(scores)) >= len(good), scores),
+        counts.auc,
+        counts.region_overlap,
+    )
+
+
+class _Remembering(DefectDetector):
+    """Computes each image's DINOv2 features once for all draws."""
+
+    known = {}  # noqa: RUF012
+
+    def _begin(self, first, grouped):
+        super()._begin(first, grouped)
+        known = self.known
+
+        class Remembered(DinoPatches):
+            def __call__(self, *key):
+                return known[key] if key in known else known.setdefault(key, super().__call__(*key))
+
+        self.patcher_ = Remembered(**vars(self.patcher_))
+
+
+def of_detector(model):
+    def inspect(path):
+        found = model.inspect(path)
+        return found.novelty, found.heat_map()
+
+    return inspect
+
+
+def nearest_on_own_features(model, train):
+    """All patches that the detector saw, with its weights at the rim and its pooling."""
+    views = [model._patches(path) for path in train]
+    turned = [
+        model.patcher_.more_like(path, None, view)[None]
+        for path, view in zip(train, views, strict=True)
+    ]
+    bank = (
+        NearestPatch()
+        .fit([(grid, None) for grid in [*(view.features for view in views), *turned]])
+        .bank
+    )
+
+    def inspect(path):
+        features, trust, area, shape = model._patches(path)
+        distances = (1 - (features.reshape(trust.size, -1) @ bank.T).max(axis=1)).clip(0).reshape(
+            trust.shape
+        ) * trust
+        return oneclass.image_novelty(distances.ravel()), Inspection(
+            distances, area, shape, np.inf
+        ).heat_map()
+
+    return inspect
+
+
+def magnetic_tiles():
+    pool, good, flawed = tiles()
+    described = {peer: functools.cache(peer.describe) for peer in (AnomalyDino, PatchCore)}
+
+    def of_peer(peer, train):
+        model = peer().fit(map(described[peer], train))
+        return lambda path: model.inspect(*described[peer](path))
+
+    print_header(
+        "Good images", "jaxfew", "Nearest patch", "AnomalyDINO", "PatchCore", "jaxfew, HOG"
+    )
+    for count in (1, 4, 16):
+        results = []
+        for seed in range(DRAWS):
+            model = _Remembering().fit(train := draw(pool, count, seed))
+            methods = [of_detector(model), nearest_on_own_features(model, train)]
+            methods += [of_peer(peer, train) for peer in described]
+            methods.append(of_detector(DefectDetector(features="hog").fit(train)))
+            results.append([measure(method, good, flawed) for method in methods])
+        print_row(
+            count, *(" / ".join(f"{v:.3f}" for v in each) for each in np.mean(results, axis=0))
+        )
+
+
+def tile_false_alarms():
+    (pool, good, flawed), results = tiles(), []
+    for seed in range(20):
+        model = _Remembering().fit(draw(pool, 40, seed))
+        scores, truth = (
+            model.score_samples(good + flawed),
+            np.arange(len(good + flawed)) >= len(good),
+        )
+        rates = [
+            np.mean(scores[~truth] < model.set_params(false_alarm_rate=r).offset_)
+            for r in (0.05, 0.1)
+        ]
+        results.append([model.parts_.max() + 1, *rates, roc_auc_score(truth, -scores)])
+    print_header("Parts among 40 images", "False alarms at 5%", "At 10%", "Image AUC")
+    print_row(*(f"{value:.3f}" for value in np.mean(results, axis=0)))
+
+
+def defect_speed():
+    pool, good, _ = tiles()
+    train, paths = draw(pool, 16, 0), good[::12]
+    model = DefectDetector().fit(train)
+    for kind in (AnomalyDino, PatchCore):
+        peer = kind().fit(map(kind.describe, train))
+        peers = time_peers(
+            **{kind.__name__: lambda p=peer: [p.inspect(*p.describe(path))[1] for path in paths]}
+        )
+
+        def same_sizes(ours, theirs):
+            assert [each.shape for each in ours] == [each.shape for each in theirs]
+
+        compare(
+            f"{len(paths)} files to heat maps",
+            "float32",
+            lambda: [*model.heat_maps(paths)],
+            peers,
+            2,
+            same_sizes,
+        )
+
+
+QUALITY, SPEED = [magnetic_tiles, tile_false_alarms], [defect_speed]

@@ -1,0 +1,45 @@
+"""Beyond `EXACT_ROWS`, the estimators regress through inducing points."""
+
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxfew import gp, kernels
+from jaxfew.batching import bucket
+from jaxfew.estimators.padding import cast, pad
+from jaxfew.estimators.preparation import checked
+
+EXACT_ROWS = 10_000
+MOST_ROWS = 2_000_000
+
+
+def sample(count: int, most: int) -> np.ndarray:
+    """At most so many numbers below `count`, in order, and the same ones each time."""
+    return np.sort(np.random.default_rng(0).choice(count, min(count, most), replace=False))
+
+
+def regress(
+    kernel: kernels.Kernel,
+    rows: np.ndarray,
+    y: np.ndarray,
+    noise: float,
+    inducing: int,
+    **options: Any,
+) -> Any:
+    kernel, (x, mask) = cast(kernel), pad(rows)
+    pool = min(max(8000, 3 * inducing), 16_000)
+    chosen, real = map(
+        np.asarray, gp.choose_inducing(kernel, x, inducing, jax.random.key(0), pool=pool, mask=mask)
+    )
+    size = min(bucket(max(int(real.sum()), 256)), len(real))
+    options |= {"mask": mask, "inducing_mask": real[:size]}
+    return checked(gp.regress_low_rank(kernel, x, pad(y)[0], x[chosen[:size]], noise, **options))
+
+
+def count_inducing(condensed: gp.Condensed | None) -> int | None:
+    return (
+        None
+        if condensed is None
+        else int(np.any(np.reshape(condensed.weights, (len(condensed.weights), -1)), axis=1).sum())
+    )

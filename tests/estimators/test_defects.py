@@ -1,0 +1,118 @@
+import numpy as np
+import pytest
+from scipy import ndimage
+from sklearn.base import clone
+from sklearn.metrics import roc_auc_score, roc_curve
+
+from benchmarks.rope import LAY, render
+from jaxfew import store
+from jaxfew.estimators import DefectDetector
+from jaxfew.estimators.localisation import PixelCounts
+from jaxfew.estimators.tiling import Tiling
+from tests.pictures import cloth
+from tests.weights import save_tiny_dino
+
+
+def detector(**options):
+    return DefectDetector(
+        **{"false_alarm_rate": 0.1, "features": "hog", "max_patches": 256} | options
+    )
+
+
+def test_a_flaw_is_flagged_boxed_and_mapped_at_any_size(rng, tmp_path):
+    model = clone(detector()).fit([cloth(rng) for _ in range(30)])
+    assert len(model.memory_.owners) == 256 and model.parts_.max() == 29
+    assert 0.01 < np.mean(model.predict([cloth(rng) for _ in range(150)]) < 0) < 0.25
+    large = cloth(rng, (400, 700), flaw=(330, 350))
+    found = model.inspect(large)
+    left, top, right, bottom = found.boxes[0]
+    assert left <= 350 <= right < left + 130 and top <= 330 <= bottom < top + 130
+    assert (
+        abs(np.subtract(np.unravel_index(found.heat_map().argmax(), (400, 700)), (340, 360))).max()
+        < 40
+    )
+    store.save(model, tmp_path / "model")
+    assert store.load(tmp_path / "model").score_samples([cloth(rng), large])[1] == -found.novelty
+
+
+def test_shots_of_one_part_are_left_out_together(rng):
+    parts = [cloth(rng) for _ in range(10)]
+    model = detector().fit([part * gain for part in parts for gain in (1, 0.9, 0.8)])
+    assert model.parts_.tolist() == np.repeat(np.arange(10), 3).tolist()
+    assert (
+        model.promised_rate_ == 0.1
+        and np.mean(model.predict([cloth(rng) for _ in range(60)]) < 0) < 0.35
+    )
+    assert detector().fit(parts, groups=[0, 1] * 5).promised_rate_ == pytest.approx(1 / 3)
+    alone = detector().fit(parts[:1] * 2)
+    scores = alone.score_samples([parts[0], parts[1], cloth(rng, flaw=(40, 40))])
+    assert scores[0] > scores[1] > scores[2] > alone.offset_
+
+
+def test_adding_takes_back_a_false_alarm_and_learns_a_flaw(rng):
+    good, stamped = [cloth(rng) for _ in range(12)], cloth(rng, flaw=(40, 40))
+    model = detector().fit(good)
+    before, offset = model.score_samples([stamped])[0], model.offset_
+    assert before < offset and model.calibrate([stamped]).score_samples([stamped])[0] < 1.5 * before
+    assert model.offset_ == pytest.approx(offset, rel=0.1)
+    grown = detector().fit(good[:1]).partial_fit(good[1:6]).partial_fit(good[6:])
+    assert grown.offset_ == pytest.approx(offset, rel=0.15)
+    with pytest.raises(ValueError, match="missing"):
+        grown.partial_fit([stamped, "missing.png"])
+    assert len(grown.parts_) == 12 and grown.partial_fit([stamped]).predict([stamped]) == 1
+
+
+def test_a_crop_hides_the_conveyor(rng, tmp_path):
+    model = DefectDetector(
+        crop=(0, 0, 60, 100), size=56, weights=save_tiny_dino(tmp_path / "weights")
+    )
+    clean = cloth(rng)
+    dirty = np.hstack([clean[:, :60], rng.random((100, 40))])
+    first, second = model.fit([cloth(rng) for _ in range(3)]).heat_maps([clean, dirty])
+    assert (first == second).all() and first[:, :60].any() and not first[:, 60:].any()
+    with pytest.raises(ValueError, match="does not lie within its 50 x 100"):
+        model.predict([clean[:, :50]])
+
+
+@pytest.mark.parametrize("own", [(30, 30), (110, 300), (2000, 150), (3000, 4000)])
+def test_tiles_cover_each_patch_once_and_keep_the_scale(own):
+    tiling = Tiling.of(own, 336, 14)
+    places = np.moveaxis(np.indices(tiling.pixels) // 14, 0, 2)
+    assert (tiling.describe(places, lambda window: window[::14, ::14]) == places[::14, ::14]).all()
+    stretch = np.divide(tiling.pixels, own)
+    assert stretch.min() > 0.35 and stretch.max() < 1.35 * stretch.min()
+
+
+def test_a_rope_is_recognised_streamed_and_known_by_its_phase(tmp_path):
+    good, (scan, flawed) = (
+        [render(3000, seed)[0] for seed in range(2)],
+        render(4510, 5, 6, slip=True),
+    )
+    np.save(tmp_path / "scan.npy", scan.T)
+    areas = []
+    for period in (None, LAY):
+        model = detector(period=period).fit(good)
+        along = model.inspect(scan).patches[0]
+        assert (
+            model.patcher_.cells == 4
+            and (model.inspect(tmp_path / "scan.npy").patches[:, 0] == along).all()
+        )
+        areas.append(roc_auc_score(flawed[::20], along))
+    assert areas[0] < 0.8 < 0.95 < areas[1]
+
+
+def test_pixel_measures_equal_their_definitions(rng):
+    flawed = ndimage.gaussian_filter(rng.normal(size=(2, 40, 40)), (0, 2, 2)) > 0.15
+    heat, counts = rng.random(flawed.shape) + 0.5 * flawed * np.linspace(0, 1, 40), PixelCounts()
+    for pair in zip(heat, flawed, strict=True):
+        counts.add(*pair)
+    assert counts.auc == pytest.approx(roc_auc_score(flawed.ravel(), heat.ravel()), abs=1e-4)
+    regions = ndimage.label(flawed, np.pad(np.ones((1, 3, 3)), ((1, 1), (0, 0), (0, 0))))[0]
+    alarms, _, levels = roc_curve(flawed.ravel(), heat.ravel(), drop_intermediate=False)
+    overlap = np.mean(
+        [(heat[regions == k][:, None] >= levels).mean(axis=0) for k in range(1, regions.max() + 1)],
+        axis=0,
+    )
+    assert counts.region_overlap == pytest.approx(
+        np.trapezoid(overlap[alarms <= 0.3], alarms[alarms <= 0.3]) / 0.3, abs=2e-3
+    )
