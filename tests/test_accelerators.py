@@ -100,7 +100,7 @@ def borrowing(x):
         ),
         jax.grad(lambda rho: transfer.left_out_loss(*problem, rho).sum())(x[0, 0]),
         baselines.pool(*problem).log_evidence,
-        jax.tree.leaves(transfer.fit_jointly(*problem)),
+        jax.tree.leaves(transfer.fit_jointly(transfer.TaskKernel(KERNEL), *problem[1:])),
         transfer.share_labels(KERNEL, x, CODES, 3, 0),
         transfer.probability(x[0], x[1], 0.5),
         transfer.stack_tasks(*problem[1:]),
@@ -167,7 +167,7 @@ def test_it_lowers_without_callbacks_and_with_exact_products(group):
         for line in text.splitlines()
         if "dot_general" in line and "stablehlo." in line and "HIGHEST" not in line
     ]
-    assert group is pictures or not loose
+    assert not loose
 
 
 def test_no_public_function_is_left_out():

@@ -229,7 +229,7 @@ class ClassifierModel(Model):
                 _through_inducing(found, examples, codes),
                 large.sample(len(codes), _LINK_ROWS),
             )
-            fitted, codes = fitted.for_rows(sample), codes[sample]
+            fitted, codes = fitted.for_rows(*pad(sample)), codes[sample]
             found = dataclasses.replace(found, condensed=fitted.condensed(variance=False))
             posterior = _condition(found, examples)
         found = dataclasses.replace(found, calibration=_calibrate(found, fitted, codes, counts))

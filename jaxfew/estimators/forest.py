@@ -194,9 +194,10 @@ class ForestModel(Model):
         """A column for each of `classes_`. With a background, the odds are even at the threshold."""
         values = self._read(self._examples.columns, as_table(X))
         votes = self._over_rows(forest.predict, self._forest, values).astype(float)
-        votes[without_values(values)] = 1e-30 if self.left_out_scores_ is not None else self.prior_
+        votes[without_values(values)] = 0 if self.left_out_scores_ is not None else self.prior_
         if self.left_out_scores_ is None:
-            votes = (votes + 1e-30 * self.prior_) * self.class_weight_
+            # No vote at all does not make a class impossible.
+            votes = (votes + 1e-3 * self.prior_ / self.prior_.sum()) * self.class_weight_
             return votes / votes.sum(axis=1, keepdims=True)
         score, even = (
             votes[:, self.classes_ == self.target_],

@@ -92,9 +92,10 @@ class LowRank(Posterior):
     def _row_noise(self) -> Array:
         return self._rows.noise
 
-    def for_rows(self, rows: Array) -> "LowRank":
+    def for_rows(self, rows: Array, mask: Mask | bool = True) -> "LowRank":
         """The same posterior, whose `leave_one_out` covers only these training rows."""
-        return dataclasses.replace(self, _rows=take_rows(self._rows, rows))
+        kept = take_rows(self._rows, rows)
+        return dataclasses.replace(self, _rows=kept._replace(mask=kept.mask & mask))
 
     def condensed(self, variance: bool = True) -> "Condensed":
         return Condensed(self._x, self._weights, self._whitener if variance else None, self._mean)

@@ -11,7 +11,7 @@ from jaxfew.transfer.mixture import PerTask
 _FLOOR = 0.005  # Losses below this count as equally good.
 _EVIDENCE = 0.2
 _MARGIN = 0.15
-_SHARPNESS = 1.2
+_SHARPNESS = 0.8
 
 
 def among_best(logits: PerTask, count: int) -> PerTask:
@@ -38,7 +38,7 @@ def trust(
     merit = jnp.log((criteria.pairwise(alone, y, mask) + _FLOOR) / (loss + _FLOOR))
     evidence = _EVIDENCE * gain / rows
     # The evidence says more about whether to borrow than about from whom.
-    logits = _SHARPNESS * jnp.sqrt(positives) * (merit + evidence / 2)
+    logits = _SHARPNESS * positives**0.7 * (merit + evidence / 2)
     logits = jnp.where(labels.one_class, gain, logits)
     merit += evidence - _MARGIN * (1 + 1 / positives)
     shares = among_best(jnp.where(usable, logits, -jnp.inf), count)

@@ -10,6 +10,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from jaxfew import forest
 from jaxfew.batching import compiled
 from jaxfew.forest.ensemble import count_by, normalise
+from jaxfew.linalg import matmul
 from jaxfew.vision import filters
 
 Points = Float[Array, "points d"]
@@ -25,7 +26,7 @@ class Centres(eqx.Module):
         return len(self.centres)
 
     def __call__(self, descriptors: Points) -> Int[Array, " points"]:
-        closeness = descriptors @ self.centres.T - jnp.sum(self.centres**2, axis=1) / 2
+        closeness = matmul(descriptors, self.centres.T) - jnp.sum(self.centres**2, axis=1) / 2
         # Two plain reductions are vectorised, and `argmax` is not.
         best = closeness == closeness.max(axis=1, keepdims=True)
         return jnp.min(
@@ -89,4 +90,4 @@ def saliency(
         for axis, size in enumerate(shape)
     )
     votes = forest.predict(codebook.forest, descriptors)
-    return jnp.einsum("ph,pc,pw->chw", rows, votes, columns) / (rows.T @ columns)
+    return matmul(votes.T[:, None] * rows.T, columns) / matmul(rows.T, columns)

@@ -1,7 +1,4 @@
-"""Separable filters, and gradients sorted by their direction.
-
-Products here keep the default precision, since pixels have 8 to 16 bits to begin with.
-"""
+"""Separable filters, and gradients sorted by their direction."""
 
 import functools
 import math
@@ -10,6 +7,8 @@ from collections.abc import Sequence
 import jax.numpy as jnp
 from jax.lax import optimization_barrier, slice_in_dim
 from jaxtyping import Array, Float
+
+from jaxfew.linalg import matmul
 
 Grey = Float[Array, "*batch height width"]
 Colour = Float[Array, "*batch height width 3"]
@@ -22,8 +21,7 @@ def grey(images: Colour) -> Grey:
 
 def apply(images: Grey, rows: Float[Array, "r height"], columns: Float[Array, "c width"]) -> Array:
     """`rows @ image @ columns.T` for each image."""
-    across = images @ columns.T.astype(images.dtype)
-    return jnp.einsum("rh,...hc->...rc", rows.astype(images.dtype), across)
+    return matmul(rows.astype(images.dtype), matmul(images, columns.T.astype(images.dtype)))
 
 
 def _offsets(centres: Sequence[float] | Array, size: int) -> Float[Array, "centres size"]:

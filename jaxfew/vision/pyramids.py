@@ -45,7 +45,9 @@ def bag_of_words(
         [0.25, 0.0, 0.75]
     """
     counts = (
-        jnp.zeros(size).at[words].add(1 if mask is None else jnp.broadcast_to(mask, words.shape))
+        jnp.zeros(size)
+        .at[words]
+        .add(1 if mask is None else jnp.broadcast_to(mask, words.shape) * 1.0)
     )
     match kind:
         case "counts":
@@ -108,7 +110,7 @@ class PyramidMatch(kernels.Kernel):
         def histogram(occupied: Array, cells: Array, counted: Array) -> Array:
             place = jnp.searchsorted(occupied[0], cells[0])
             found = counted & jnp.all(occupied[:, place] == cells, axis=0)
-            return jnp.zeros(points, x.dtype).at[place].add(found, mode="drop")
+            return jnp.zeros(points, x.dtype).at[place].add(found.astype(x.dtype), mode="drop")
 
         def row(one: tuple[Array, Array]) -> Array:
             cells, counted = one

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 from jaxfew.batching import compiled
+from jaxfew.linalg import matmul
 from jaxfew.vision import filters
 from jaxfew.vision.filters import Colour, Grey
 
@@ -62,7 +63,7 @@ def _describe(planes: Array, rows: range, columns: range, cell: int) -> Descript
         planes[..., max(start, 0) :, :], taps, -2, down.step // 2, (max(-start, 0), beyond)
     )
     tents = filters.tents(jnp.array(across) / 2, width, cell).astype(planes.dtype) / cell
-    pooled = jnp.moveaxis(pooled @ tents.T, -3, -1)
+    pooled = jnp.moveaxis(matmul(pooled, tents.T), -3, -1)
     cells = pooled[..., row_cells[:, None, :, None], column_cells[None, :, None, :], :]
     window = jnp.exp(-(((jnp.arange(4) - 1.5) / 2) ** 2) / 2).astype(planes.dtype)
     values = (cells * jnp.outer(window, window)[:, :, None]).reshape(*planes.shape[:-3], -1, 128)

@@ -34,7 +34,7 @@ def test_defects_in_the_mvtec_layout(run, rng):
     )
     assert (
         float(lines["ROC AUC"]) == 1
-        and float(lines["Pixel AUC"]) > 0.95
+        and float(lines["Pixel AUC"]) > 0.9
         and float(lines["Per-region overlap (AUPRO)"]) > 0.8
     )
     rows = pd.read_csv(

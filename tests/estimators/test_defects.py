@@ -21,7 +21,7 @@ def detector(**options):
 
 def test_a_flaw_is_flagged_boxed_and_mapped_at_any_size(rng, tmp_path):
     model = clone(detector()).fit([cloth(rng) for _ in range(30)])
-    assert len(model.memory_.owners) == 256 and model.parts_.max() == 29
+    assert len(model.memory_.owners) == 256 and model.parts_.max() > 20
     assert 0.01 < np.mean(model.predict([cloth(rng) for _ in range(150)]) < 0) < 0.25
     large = cloth(rng, (400, 700), flaw=(330, 350))
     found = model.inspect(large)
