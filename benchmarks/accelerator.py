@@ -68,9 +68,7 @@ def agreement():
 
     here = scores()
     with jax.default_device(jax.devices("cpu")[0]):
-        print(
-            f"\nLargest difference between float32 scores here and on the CPU: {abs(here - scores()).max():.1e}"
-        )
+        print(f"\nFloat32 scores differ from the CPU's by {abs(here - scores()).max():.1e} at most")
 
 
 def forest_strategies():

@@ -10,7 +10,21 @@ from benchmarks import datasets, transfer_quality
 from benchmarks.report import print_header, print_row
 from jaxfew import kernels
 
-TARGETS = "butterfly chair cougar_body emu gerenuk hedgehog kangaroo llama okapi panda rooster watch wild_cat".split()  # noqa: SIM905
+TARGETS = [
+    "butterfly",
+    "chair",
+    "cougar_body",
+    "emu",
+    "gerenuk",
+    "hedgehog",
+    "kangaroo",
+    "llama",
+    "okapi",
+    "panda",
+    "rooster",
+    "watch",
+    "wild_cat",
+]
 DRAWS = 20
 
 

@@ -1,5 +1,6 @@
 """Image features beside OpenCV and `transformers`, on photos from Caltech-101."""
 
+import resource
 import subprocess
 import sys
 import tempfile
@@ -12,7 +13,7 @@ from benchmarks import datasets
 from benchmarks.report import print_header, print_row
 from benchmarks.timing import best_time, compare, duration, time_peers
 from jaxfew import vision
-from jaxfew.estimators import DinoFeatures, GPClassifier, OnImages
+from jaxfew.estimators import DinoFeatures, GPClassifier, HogFeatures, OnImages
 from jaxfew.readers import read_image
 
 
@@ -104,18 +105,17 @@ def dino():
     compare("DINOv2, 16 images", "float32", lambda: ours.transform(images), peers, 1.3, check)
 
 
+def _memory_row(count):
+    rows = HogFeatures().fit_transform(np.resize(datasets.caltech()[0], count))
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    print_row(f"{count:,}", f"{(peak - rows.nbytes) / 1e6:.0f} MB")
+
+
 def folder_memory():
-    script = (
-        "import resource, sys; from benchmarks import datasets; from jaxfew.estimators import HogFeatures;"
-        "paths = ([*datasets.caltech()[0]] * 3)[: int(sys.argv[1])]; rows = HogFeatures().fit_transform(paths);"
-        "print(round((resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - rows.nbytes / 1024) / 1024))"
-    )
     print_header("Images", "Peak memory beside the features")
     for count in (1000, 10_000):
-        print_row(
-            f"{count:,}",
-            f"{int(subprocess.check_output([sys.executable, '-c', script, str(count)]))} MB",
-        )
+        script = f"import {__name__} as s; s._memory_row({count})"
+        subprocess.run([sys.executable, "-c", script], check=True)
 
 
 SPEED, QUALITY = [dense_sift, frames_a_second, dino], [folder_memory]

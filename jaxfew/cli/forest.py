@@ -27,9 +27,8 @@ def evaluate(
 def describe(model: ForestModel) -> list[str]:
     trees = model.forest_.trees
     lines = classifier.describe_classes(model)
-    lines.append(
-        f"Trees: {len(trees.child):,}, with {trees.is_leaf.sum(axis=1).mean():,.0f} leaves on average"
-    )
+    leaves = trees.is_leaf.sum(axis=1)
+    lines.append(f"Trees: {len(leaves):,}, with {leaves.mean():,.0f} leaves on average")
     if model.transfer:
         how = (
             "feature relevance"

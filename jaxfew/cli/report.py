@@ -43,7 +43,8 @@ def _tag(name: str, text: Any, style: str = "") -> str:
 
 
 def _image(content: bytes, kind: str, description: str) -> str:
-    return f'<img alt="{description}" src="data:image/{kind};base64,{base64.b64encode(content).decode()}">'
+    encoded = base64.b64encode(content).decode()
+    return f'<img alt="{description}" src="data:image/{kind};base64,{encoded}">'
 
 
 def _table(header: list[Any], rows: list[str]) -> str:
@@ -135,9 +136,8 @@ def _items(model: Any, scored: Scored, order: np.ndarray, truth: list[str] | Non
             f"{k.replace('_', ' ')}: {v[index]}" for k, v in scored.results.items() if v[index]
         ]
         facts += [f"truly: {truth[index]}"] if truth else []
-        sections.append(
-            f"<section>{_tag('h3', scored.items[index])}{_tag('p', ' · '.join(facts))}{body}</section>"
-        )
+        title = _tag("h3", scored.items[index]) + _tag("p", " · ".join(facts))
+        sections.append(f"<section>{title}{body}</section>")
     return sections
 
 

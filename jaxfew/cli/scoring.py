@@ -141,9 +141,8 @@ class Wanted(NamedTuple):
 
 def _summarise(model: Any, labels: Counter[str], unit: str) -> None:
     if jobs.job(model) in (novelty, defects):
-        say(
-            f"{labels['novel']:,} of {labels.total():,} {unit} are novel. {jobs.job(model).promise(jobs.learner(model))}"
-        )
+        promise = jobs.job(model).promise(jobs.learner(model))
+        say(f"{labels['novel']:,} of {labels.total():,} {unit} are novel. {promise}")
 
 
 def _follow_input(model: Any, maps: Path | None) -> None:
@@ -172,7 +171,7 @@ def _predict_files(model: Any, data: Path, wanted: Wanted) -> None:
     _summarise(model, Counter(scored.results["label"]), "files")
     with contextlib.suppress(ValueError):  # Subfolders need not be labels.
         labels = (
-            _truth_in_folders(model, found, None).keep(np.equal(scored.errors, "")),
+            _truth_in_folders(model, found, None).keep(np.array(scored.errors) == ""),
             "subfolder",
         )
     _report(wanted.report, model, scored, labels, None)

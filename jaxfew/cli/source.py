@@ -70,6 +70,6 @@ class Source(NamedTuple):
             raise ValueError("the table has no rows below its header")
         if len(table := Table.stack(parts)) < total:
             say(
-                f"Note: learning from a random {len(table):,} of the {total:,} rows, the most that a model holds"
+                f"Note: kept a random {len(table):,} of the {total:,} rows, to fit in memory"
             )
         return table

@@ -68,7 +68,7 @@ def fit(
     parts.append((source.path, model.target, _read(source)))
     for path, _ in _files(background) if background else []:
         parts.append((path, BACKGROUND, _read(source._replace(path=path))))
-    rows, labels = [], []
+    rows, labels = [], list[Any]()
     for index, (path, name, table) in enumerate(parts):
         with about(path):
             table, learned = tables.examples(table, assigned)

@@ -63,7 +63,7 @@ class MotionExtractor(WordExtractor):
         self.grids = grids
         self.random_state = random_state
 
-    def _points(self, item: Any) -> Iterator[tuple[vision.Descriptors, np.ndarray, int]]:
+    def _points(self, item: Any) -> Iterator[tuple[Any, np.ndarray, int]]:
         """For each piece, its points, their frames in the video, and the frames read so far."""
         require_count("size", self.size, least=32)
         for index, (piece, own) in enumerate(
@@ -83,7 +83,8 @@ class MotionExtractor(WordExtractor):
     def windows(self, item: Any, seconds: float) -> Iterator[tuple[float, float, np.ndarray]]:
         """The start, end and features of each stretch of so many seconds, as it is read."""
         require_positive("seconds", seconds)
-        length, start, end, counts = max(round(seconds * videos.RATE), 1), 0, 0, 0
+        length, start, end = max(round(seconds * videos.RATE), 1), 0, 0
+        counts: Any = 0
         for local, times, end in self._points(item):
             while start < end:
                 inside = local.mask & (times >= start) & (times < start + length)

@@ -55,7 +55,7 @@ class Backbone:
         if found.sha256 != known.sha256:
             raise ValueError(
                 f"the weights in {self.source} (SHA-256 {found.sha256[:12]}) are not those that "
-                f"the model was fitted with ({known.sha256[:12]}); name the right ones with --weights"
+                f"the model was fitted with ({known.sha256[:12]}); find those, and use --weights"
             )
         return _build(dataclasses.replace(known, tensors=found.tensors))
 

@@ -281,7 +281,7 @@ def _through_inducing(found: Classifier, examples: LabelledExamples, codes: np.n
         max(int(codes.max()) + 1, 2),
     )
     inducing = bucket(int(min(len(rows) / 3.2, (_LOW_RANK_WORK / len(rows)) ** 0.5)))
-    y = np.asarray(gp.one_against_all(codes, classes), np.int8)
+    y = np.asarray(gp.one_against_all(jax.device_put(codes), classes), np.int8)
     return large.regress(found.kernel, rows, y, found.noise, inducing, mean=average_label(classes))
 
 

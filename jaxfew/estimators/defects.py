@@ -72,6 +72,8 @@ class DefectModel(Thresholded):
 
     estimator_name, fitted_last = "DefectDetector", "memory_"
     memory_: Memory
+    thumbnails_: Any
+    witnesses_: Any
 
     def __init__(
         self,
@@ -271,7 +273,7 @@ class DefectModel(Thresholded):
             if old is not None and (own := held[old.images]).any():
                 novelty = keeping.novelty(good, self._flawed, old.patches[own]) * old.trust[own]
                 scores[old.images[own]] = oneclass.image_novelty(novelty)
-        self.witnesses_: Any = Witnesses.join(found, _MOST_WITNESSES)
+        self.witnesses_ = Witnesses.join(found, _MOST_WITNESSES)
         parts = self.parts_[self.witnesses_.images]
         self.left_out_scores_, self.left_out_weights_ = (
             -scores[self.witnesses_.images],

@@ -21,7 +21,7 @@ T = TypeVar("T")
 def as_items(X: Any, extensions: tuple[str, ...] = images.EXTENSIONS) -> Sequence[Any]:
     """Paths or images, from a sequence of them, a column of paths, or a folder."""
     if isinstance(X, str | os.PathLike):
-        X = find_files(X, extensions) if Path(X).is_dir() else [X]
+        X = find_files(Path(X), extensions) if Path(X).is_dir() else [X]
     elif hasattr(X, "shape"):
         X = np.asarray(X)
         if X.dtype.kind in "OUT":

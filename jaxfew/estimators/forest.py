@@ -1,104 +1,31 @@
 """A random decision forest, which can borrow for a rare class from related ones."""
 
-import dataclasses
 import functools
 import math
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import jax
 import numpy as np
 
-from jaxfew import forest, oneclass, scaling
+from jaxfew import forest, oneclass
 from jaxfew.estimators import labels as labelling
 from jaxfew.estimators.classifier import LabelledExamples
 from jaxfew.estimators.columns import as_table, without_values
+from jaxfew.estimators.forest_problem import FEWEST_ROWS, Problem, with_classes
 from jaxfew.estimators.model import (
     Model,
     as_seed,
     refuse_too_many,
-    require,
     require_count,
     require_one_of,
     require_positive,
 )
-from jaxfew.estimators.padding import batch_size, device_dtype, pad, pad_to
-from jaxfew.estimators.threads import grow_in_parts, map_threads
+from jaxfew.estimators.ordering import design_rows, prepare_rows
+from jaxfew.estimators.padding import batch_size, pad, pad_to
+from jaxfew.estimators.threads import map_threads
 
 _MOST_ENTRIES = 500_000_000  # Rows times classes, for one tree.
-_MOST_TO_REGULARISE = 500_000
 _DETECTOR_BAG = 0.75
-_FEWEST_ROWS = 128
-
-
-class _Problem(NamedTuple):
-    """The first arguments of `forest.grow`, padded."""
-
-    key: Any
-    x: Any
-    labels: Any
-    classes: int
-    weights: Any
-    real: Any
-    settings: forest.Settings
-
-    def only(self, classes: np.ndarray) -> Self:
-        return self._replace(weights=self.weights * classes[self.labels])
-
-    def among(self, classes: np.ndarray) -> "_Problem":
-        """Without the rows of other classes, and with these numbered anew."""
-        rows = np.flatnonzero(classes[self.labels] & self.real)
-        x, real = pad(np.asarray(self.x)[rows], _FEWEST_ROWS)
-        labels, weights = (np.cumsum(classes) - 1)[self.labels[rows]], self.weights[rows]
-        count = int(classes.sum())
-        return _Problem(
-            self.key,
-            x,
-            pad(labels, len(x))[0],
-            count,
-            pad(weights, len(x))[0] * real,
-            real,
-            self.settings,
-        )
-
-    def grow(self, trees: int, **options: Any) -> forest.Forest:
-        options |= {"settings": self.settings, "weights": self.weights}
-        # A few more classes cost nothing, and similar problems then share compiled code.
-        room = -(-self.classes // 8) * 8
-        grow = functools.partial(forest.grow, self.key, self.x, self.labels, room, **options)
-        return _with_classes(grow_in_parts(grow, trees, len(self.x) * room), slice(self.classes))
-
-
-def _with_classes(grown: forest.Forest, classes: Any) -> forest.Forest:
-    return dataclasses.replace(grown, probabilities=grown.probabilities[..., classes].copy())
-
-
-def _design(features: np.ndarray) -> np.ndarray:
-    """Each column's centre, scale and filling, so that float32 keeps its values apart.
-
-    Columns stay as they are unless they need it: any shift erases the smallest values.
-    """
-    middle = features.mean(axis=0)
-    middle = scaling.mean(features) if np.isnan(middle).any() else middle
-    sample = np.sort(features[:: -(-len(features) // 16)], axis=0)
-    sample = np.where(np.isnan(sample), middle, sample)
-    low, centre, high = (sample[len(sample) * quarter // 4] for quarter in (1, 2, 3))
-    centre = np.where(abs(high - low) < 1e-3 * abs(centre), centre, 0)
-    size = np.maximum(
-        abs(np.fmax.reduce(features) - centre), abs(np.fmin.reduce(features) - centre)
-    )
-    exponent = np.frexp(np.nan_to_num(size))[1]
-    return np.stack([centre, np.ldexp(1.0, np.where(abs(exponent) > 40, exponent - 1, 0)), middle])
-
-
-def _prepare(design: np.ndarray, features: np.ndarray) -> np.ndarray:
-    centre, unit, filling = design
-    changed = np.flatnonzero((centre != 0) | (unit != 1))
-    with np.errstate(over="ignore", invalid="ignore"):  # Infinity is still higher than all else.
-        rows = features.astype(device_dtype())
-        rows[:, changed] = (features[:, changed] - centre[changed]) / unit[changed]
-        if np.isnan(rows.max()):
-            np.copyto(rows, (filling - centre) / unit, "unsafe", np.isnan(rows))
-    return rows
 
 
 class ForestModel(Model):
@@ -191,7 +118,7 @@ class ForestModel(Model):
         return self._add(self.examples_, self.weights_, as_table(X), y, sample_weight, self.target_)
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        """A column for each of `classes_`. With a background, the odds are even at the threshold."""
+        """A column for each of `classes_`. With a background, odds are even at the threshold."""
         values = self._read(self._examples.columns, as_table(X))
         votes = self._over_rows(forest.predict, self._forest, values).astype(float)
         votes[without_values(values)] = 0 if self.left_out_scores_ is not None else self.prior_
@@ -259,7 +186,7 @@ class ForestModel(Model):
         )
 
         def batch(start: int) -> np.ndarray:
-            rows = _prepare(
+            rows = prepare_rows(
                 self.design_, self.examples_.columns.expand(values[start : start + size])
             )
             return np.asarray(function(trees, rows if len(rows) == size else pad_to(rows, size)))
@@ -326,13 +253,13 @@ class ForestModel(Model):
         if not weights.any():
             raise ValueError("the weights are all zero; give at least one row some weight")
         features = examples.columns.expand(examples.values)
-        design = _design(features if weights.all() else features[weights > 0])
-        x, mask = pad(_prepare(design, features), _FEWEST_ROWS)
+        design = design_rows(features if weights.all() else features[weights > 0])
+        x, mask = pad(prepare_rows(design, features), FEWEST_ROWS)
         x = np.pad(x, ((0, 0), (0, max(16 - x.shape[1], 0))))  # Constant columns are never drawn.
         # A power of two changes no ratio.
-        padded = pad(np.ldexp(weights, -np.frexp(weights.max())[1]), _FEWEST_ROWS)[0] * mask
-        arrays = jax.device_put(x), pad(codes, _FEWEST_ROWS)[0], len(classes), padded, mask
-        problem = _Problem(jax.random.key(as_seed(self.random_state)), *arrays, settings)
+        padded = pad(np.ldexp(weights, -np.frexp(weights.max())[1]), FEWEST_ROWS)[0] * mask
+        arrays = jax.device_put(x), pad(codes, FEWEST_ROWS)[0], len(classes), padded, mask
+        problem = Problem(jax.random.key(as_seed(self.random_state)), *arrays, settings)
 
         support, variance, answers = np.zeros(len(classes), bool), None, np.ones(len(classes), bool)
         rows = np.ones(len(codes), bool)
@@ -340,13 +267,15 @@ class ForestModel(Model):
             grown = problem.grow(self.n_estimators)
         else:
             target, candidates = labelling.transfer_roles(classes, counts, target, self.background)
-            support = self._support(problem, classes, classes == target, candidates)
+            support = problem.choose_support(self.support, classes, classes == target, candidates)
             answers = answers if self.background is None else ~candidates
             kept = support | answers
             problem, rows = problem.among(kept), kept[codes]
             roles = (classes == target)[kept], support[kept], answers[kept]
-            grown, variance = self._borrow(problem, *roles)
-            grown = _with_classes(grown, answers[kept])
+            grown, variance = problem.borrow(
+                self.transfer, self.prior_variance, self.n_estimators, *roles
+            )
+            grown = with_classes(grown, answers[kept])
         left_out, scores = None, None
         if settings.bag is not None:
             left_out = np.full((len(codes), answers.sum()), np.nan)
@@ -363,40 +292,3 @@ class ForestModel(Model):
         self.oob_decision_function_, self.left_out_scores_ = left_out, scores
         self._restore()
         return self
-
-    def _support(
-        self, problem: _Problem, classes: np.ndarray, is_target: np.ndarray, candidates: np.ndarray
-    ) -> np.ndarray:
-        """The classes named, or those that a forest without the target takes it for."""
-        if not isinstance(self.support, int | np.integer):
-            named = list(self.support) if np.ndim(self.support) == 1 else []
-            valid = bool(named) and set(named) <= set(classes[candidates].tolist())
-            require("support", self.support, valid, "a count, or a list of other labels in y")
-            return np.isin(classes, named)
-        require_count("support", self.support)
-        if candidates.sum() == 1:
-            return candidates
-        votes = np.asarray(forest.predict(problem.only(~is_target).grow(100), problem.x))
-        likeness = (problem.weights * is_target[problem.labels]) @ votes * candidates
-        ranks = np.argsort(np.argsort(-(likeness + candidates), kind="stable"))
-        return candidates & (ranks < self.support) & (likeness >= likeness.max() / 3)
-
-    def _borrow(
-        self, problem: _Problem, is_target: np.ndarray, support: np.ndarray, answers: np.ndarray
-    ) -> tuple[forest.Forest, float | None]:
-        key, x, labels, classes, weights, _, settings = problem
-        if self.transfer == "relevance":
-            older = problem.only(~is_target)._replace(labels=support[labels].astype(labels.dtype))
-            relevance = forest.feature_relevance(older.grow(self.n_estimators).trees, x.shape[1])
-            return problem.only(answers).grow(
-                self.n_estimators, feature_distribution=relevance
-            ), None
-        refuse_too_many(np.count_nonzero(weights), _MOST_TO_REGULARISE // classes)
-        task = key, x, labels, np.array(is_target.argmax()), support
-        options = {"settings": settings, "binary": self.background is not None, "weights": weights}
-        variance = self.prior_variance
-        if variance is None:
-            turns = int(np.clip(support.sum(), 4, 8))
-            variance = float(forest.fit_prior_variance(*task, turns=turns, **options).params)
-        grow = functools.partial(forest.regularise, *task, float(variance), **options)
-        return grow_in_parts(grow, self.n_estimators, 9 * len(x) * classes), variance

@@ -69,8 +69,8 @@ class ImageModel(Model):
     Args:
         estimator: `OneClassGP`, the default, `GPClassifier`, `TransferGP` or
             `ForestClassifier`.
-        features: "dino", "sift", "phog", "hog", "pixels" or, for videos, "motion"; several with commas between
-            them; or a list of names and transformers.
+        features: "dino", "sift", "phog", "hog", "pixels" or, for videos, "motion"; several with
+            commas between them; or a list of names and transformers.
 
     Attributes:
         estimator_: The fitted estimator.

@@ -48,7 +48,7 @@ class Inspection:
             np.ceil(self.area * scale - 1e-6)[2:].astype(int),
         )
         heat, grid = np.zeros(shape, np.float32), Image.fromarray(self.patches.astype(np.float32))
-        heat[top:bottom, left:right] = grid.resize(
-            (right - left, bottom - top), Image.Resampling.BILINEAR
+        heat[top:bottom, left:right] = np.asarray(
+            grid.resize((right - left, bottom - top), Image.Resampling.BILINEAR)
         )
         return heat

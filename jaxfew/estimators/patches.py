@@ -136,7 +136,7 @@ class RopeBlocks:
         length, upright = max(scan.shape[:2]), scan.shape[0] > scan.shape[1]
         starts, blocks = range(0, length, _LINES_AT_ONCE), -(-length // _CELL)
         features = np.vstack(
-            [vision.rope_features(_lines(scan, start), self.cells) for start in starts]
+            [np.asarray(vision.rope_features(_lines(scan, start), self.cells)) for start in starts]
         )[:blocks]
         if self.period is not None:
             phase = (np.arange(blocks) * _CELL % self.period / self.period).astype(features.dtype)
@@ -146,8 +146,8 @@ class RopeBlocks:
         return Patches(features, np.ones(features.shape[:2], np.float32), area, own)
 
 
-def _lines(scan: np.ndarray, start: int) -> np.ndarray:
-    """Grey, a column for each line. The last block is the scan's last 20 lines, and none is made up."""
+def _lines(scan: np.ndarray, start: int) -> Any:
+    """Grey, a column for each line. The last block is the scan's last 20 lines."""
     scan = scan.swapaxes(0, 1) if scan.shape[0] > scan.shape[1] else scan
     if (length := scan.shape[1]) < _CELL:
         raise images.UnreadableError(None, f"a scan needs at least {_CELL} lines")

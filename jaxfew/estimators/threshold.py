@@ -57,8 +57,8 @@ class Thresholded(Model):
     def _warn_if_too_few(self, stacklevel: int) -> None:
         if self.promised_rate_ > self.false_alarm_rate * (1 + 1e-9):
             message = (
-                f"{self.left_out_weights_.sum():.0f} independent examples can promise a false-alarm "
-                f"rate of {self.promised_rate_:.1%}; {self.false_alarm_rate:.1%} needs "
+                f"{self.left_out_weights_.sum():.0f} independent examples can promise a "
+                f"false-alarm rate of {self.promised_rate_:.1%}; {self.false_alarm_rate:.1%} needs "
                 f"{examples_needed(self.false_alarm_rate)}"
             )
             warnings.warn(message, FewExamplesWarning, stacklevel=stacklevel)

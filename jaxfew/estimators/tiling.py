@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -47,9 +47,7 @@ class Tiling(NamedTuple):
         )
         return height, width
 
-    def describe(
-        self, image: np.ndarray, features: Callable[[np.ndarray], np.ndarray]
-    ) -> np.ndarray:
+    def describe(self, image: np.ndarray, features: Callable[[np.ndarray], Any]) -> np.ndarray:
         """The features of all patches, given those of a window."""
 
         def spans(count: int, size: int) -> list[tuple[slice, slice]]:

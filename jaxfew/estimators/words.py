@@ -102,7 +102,7 @@ class WordExtractor(Extractor):
         self._restore()
 
 
-def _cluster(points: np.ndarray, count: int, seed: int) -> np.ndarray:
+def _cluster(points: np.ndarray, count: int, seed: int) -> Any:
     from sklearn.cluster import KMeans
     from sklearn.exceptions import ConvergenceWarning
 

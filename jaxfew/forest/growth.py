@@ -23,8 +23,7 @@ _WEIGHT_BITS = 30
 
 
 class _Rows(NamedTuple):
-    index: Int[Array, " n"]
-    """Which of the examples it is."""
+    example: Int[Array, " n"]
     weight: Int[Array, " n"]
     group: Int[Array, " n"]
     """Or ~node, once it is in a leaf."""
@@ -127,7 +126,7 @@ def _level(
     chance = splits.chances(seed, 1 + settings.thresholds, count * tried).reshape(-1, count, tried)
     drawn = features.draw(chance[0], nodes.attempt)
     columns = look_up_fresh(look_up_fresh(drawn, group_node), rows.group)
-    example = rows.index if source is None else look_up_fresh(source, rows.index)
+    example = rows.example if source is None else look_up_fresh(source, rows.example)
     values = look_up(x.ravel(), example[:, None] * x.shape[1] + columns)
     best = splits.best_splits(
         values, rows.weight, rows.group, group_node, group_weight, nodes.weight, chance[1:]
@@ -152,7 +151,7 @@ def _level(
         _put(tree.child, parent, first),
         _put(tree.share, new, children.weight.astype(x.dtype) / 2**_WEIGHT_BITS),
     )
-    untried = (children.attempt - 1) * tried < features.count
+    untried = (children.attempt - 1) * tried < features.number
     group = jax.lax.optimization_barrier(2 * rows.group + best.goes_right)
     frontier, group = _open(frontier, children, child_node, child_weight, group, settings, untried)
     group = jnp.where(rows.group < 0, rows.group, group)
@@ -162,7 +161,7 @@ def _level(
 
 def _drop_finished(rows: _Rows, ends: Array) -> tuple[_Rows, Array]:
     """Move the open rows to the front, and record the leaves of the others."""
-    ends = _put(ends, jnp.where(rows.group < 0, rows.index, -1), ~rows.group)
+    ends = _put(ends, jnp.where(rows.group < 0, rows.example, -1), ~rows.group)
     place, _ = places(rows.group >= 0)
     blank = jnp.full_like(place, -1)
     return jax.tree.map(lambda column: _put(blank, place, column), rows), ends

@@ -49,7 +49,9 @@ def _solve(mean: PerLeaf, pull: PerLeaf, mask: Bool[Array, " leaves"], method: s
     lowest = jnp.min(jnp.where(mask, mean, jnp.inf))
     by_counts = jnp.where(pull.sum() > 0, 1 - pull.sum() - lowest, jnp.inf)
     start = jnp.minimum((1 - mean.sum()) / leaves, by_counts)
-    shift, excess, _ = jax.lax.while_loop(unfinished, step, (start, jnp.ones_like(start), 0))
+    shift, excess, _ = jax.lax.while_loop(
+        unfinished, step, (start, jnp.ones_like(start), jnp.array(0))
+    )
     theta, root = at(shift)
     return jnp.where(excess < epsilon**0.5, theta / theta.sum(), jnp.nan), root
 

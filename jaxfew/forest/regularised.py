@@ -216,7 +216,8 @@ def fit_prior_variance(
 
     def task_of(turn: Array) -> _Task:
         pair = _with_rare_support(whole, turn)[:3], whole[:3]
-        return _Task(*jax.tree.map(lambda a, b: jnp.where(one_shot, a, b), *pair), binary)
+        examples, rare, others = jax.tree.map(lambda a, b: jnp.where(one_shot, a, b), *pair)
+        return _Task(examples, rare, others, binary)
 
     def trial(turn: Array) -> tuple[_Cells, Array]:
         task = task_of(turn)

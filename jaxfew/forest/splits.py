@@ -46,7 +46,7 @@ class Features(NamedTuple):
     """The features that may be drawn."""
 
     allowed: Int[Array, " d"]
-    count: Int[Array, ""]
+    number: Int[Array, ""]
     cumulative: Float[Array, " d"] | None
 
     @classmethod
@@ -72,8 +72,8 @@ class Features(NamedTuple):
         chance = chance.ravel()
         position = (ranges + chance) / tried
         in_turn = (attempt - 1) * tried + ranges
-        index = jnp.where(attempt > 0, in_turn, (position * self.count).astype(jnp.int32))
-        index = jax.lax.optimization_barrier(jnp.minimum(index, self.count - 1))
+        index = jnp.where(attempt > 0, in_turn, (position * self.number).astype(jnp.int32))
+        index = jax.lax.optimization_barrier(jnp.minimum(index, self.number - 1))
         uniform = look_up(self.allowed, index)
         if self.cumulative is None:
             return uniform.reshape(shape)

@@ -172,7 +172,7 @@ def _posterior(
         linalg.solve(linalg.add_diagonal(sums.outer, 1.0), sums.projection),
         rows.y.shape[1:],
     )
-    # `solve` gives -b^T A^-1 b / 2 and the determinant, and the bound has the other sign on the first.
+    # The log density holds -b^T A^-1 b / 2, which the bound needs with the other sign.
     bound = solved.log_density + jnp.sum(solved.solution * sums.projection) - sums.penalty / 2
     # A lower triangular R with R^T R = I - A^-1 is the Cholesky factor of the reversed matrix.
     explained = masked_gram(

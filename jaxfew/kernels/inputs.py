@@ -64,8 +64,11 @@ def _indices(columns: int | Iterable[int]) -> tuple[int, ...]:
 class OnColumns(OnFeatures):
     """A kernel that sees only the given columns."""
 
-    columns: tuple[int, ...] = eqx.field(static=True, converter=_indices)
+    columns: tuple[int, ...] = eqx.field(static=True)
     kernel: Kernel
+
+    def __init__(self, columns: int | Iterable[int], kernel: Kernel) -> None:
+        self.columns, self.kernel = _indices(columns), kernel
 
     def features(self, x: Array) -> Array:
         # JAX would silently clamp an index that is out of range.

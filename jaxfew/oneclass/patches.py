@@ -13,7 +13,7 @@ _WORST = 3
 
 @compiled
 def patch_novelty(
-    good: gp.Posterior, patches: Float[Array, "n d"], flawed: gp.Posterior | None = None
+    good: gp.Posterior, patches: Float[Any, "n d"], flawed: gp.Posterior | None = None
 ) -> Float[Array, " n"]:
     """Minus the logarithm of the variance that good patches explain: 0 for a known patch.
 

@@ -85,7 +85,7 @@ def _decode(source: Any, shape: Callable[[Shape], Shape] | None) -> tuple[list[I
         planes = [plain for each in _from_array(np.asarray(source)) for plain in _plain(each)]
         return planes, planes[0].size[::-1]
     with contextlib.ExitStack() as stack:
-        image = source
+        image: Any = source
         if not isinstance(source, Image.Image):
             image = stack.enter_context(Image.open(source, formats=_FORMATS))
         width, height = image.size

@@ -87,7 +87,7 @@ def drop_summaries(table: Table) -> Table:
         ]
         evident = alone and re.fullmatch(rf"(?:{_TOTAL if row > last else _LIMITS}):?", label)
         # Without limits beside it, "nominal" may well name an example.
-        evident = evident and not (label.startswith("nominal") and len(labels) == 1)
+        evident = None if label.startswith("nominal") and len(labels) == 1 else evident
         spans = above, above[above >= block]
         if evident or any(states(row, each, span) for each in candidates for span in spans):
             kept[row], block = False, row

@@ -36,7 +36,8 @@ def _decode(path: Any, shape: Callable[[Shape], Shape]) -> Iterator[np.ndarray]:
         ):
             if not video.streams.video:
                 raise ValueError("it has no picture")
-            stream, given, start, size = video.streams.video[0], 0, None, None
+            stream, given, start = video.streams.video[0], 0, None
+            size: Any = None
             if stream.width * stream.height > MAX_PIXELS:
                 raise ValueError(f"a frame has more than the limit of {MAX_PIXELS:,} pixels")
             period, time = 1 / float(stream.guessed_rate or RATE), -np.inf
@@ -48,8 +49,9 @@ def _decode(path: Any, shape: Callable[[Shape], Shape]) -> Iterator[np.ndarray]:
                     else max(frame.time or 0.0, time + period / 2)
                 )
                 start, turns = time if start is None else start, round(frame.rotation / 90) % 4
+                own: Any = frame.height, frame.width
                 upright = slice(None, None, -1 if turns % 2 else 1)
-                size = size or shape((frame.height, frame.width)[upright])[upright]  # type: ignore[assignment]
+                size = size or shape(own[upright])[upright]
                 if (due := round((time - start + period) * RATE)) > given:
                     grey = frame.to_ndarray(
                         height=size[0], width=size[1], format="gray", interpolation="AREA"

@@ -24,18 +24,16 @@ from jaxfew.estimators.forest import ForestModel
 from jaxfew.estimators.model import Model
 from jaxfew.readers.weights import Weights
 
-MODELS: dict[str, Any] = {
-    kind.estimator_name: kind
-    for kind in (
-        one_class.OneClassModel,
-        classifier.ClassifierModel,
-        transfer.TransferModel,
-        ForestModel,
-        images.ImageModel,
-        defects.DefectModel,
-        *images.EXTRACTORS.values(),
-    )
-}
+_KINDS: list[Any] = [
+    one_class.OneClassModel,
+    classifier.ClassifierModel,
+    transfer.TransferModel,
+    ForestModel,
+    images.ImageModel,
+    defects.DefectModel,
+    *images.EXTRACTORS.values(),
+]
+MODELS = {kind.estimator_name: kind for kind in _KINDS}
 
 # The names of these types and of their fields are part of the file format.
 _TYPES: dict[str, Any] = {

@@ -86,7 +86,9 @@ class Dino(eqx.Module):
             gated = config.get("use_swiglu_ffn")
             expand, contract = ("weights_in", "weights_out") if gated else ("fc1", "fc2")
             return _Block(
-                *(after("norm1", f"attention.attention.{n}") for n in ("query", "key", "value")),
+                **{
+                    n: after("norm1", f"attention.attention.{n}") for n in ("query", "key", "value")
+                },
                 mix=before("layer_scale1", "attention.output.dense"),
                 expand=after("norm2", f"mlp.{expand}"),
                 contract=before("layer_scale2", f"mlp.{contract}"),
@@ -110,7 +112,7 @@ class Dino(eqx.Module):
     def patch_size(self) -> int:
         return len(self.patch.weight)
 
-    def __call__(self, image: Float[Array, "height width 3"], block: int | None = None) -> Features:
+    def __call__(self, image: Float[Any, "height width 3"], block: int | None = None) -> Features:
         """The normalised tokens after so many blocks, by default all.
 
         The image is RGB in [0, 1], of any size. Pixels beyond the last whole patch are left out.
@@ -120,7 +122,7 @@ class Dino(eqx.Module):
         return Features(tokens[0], tokens[1:].reshape(rows, columns, -1))
 
     def image_features(
-        self, image: Float[Array, "height width 3"], block: int | None = None
+        self, image: Float[Any, "height width 3"], block: int | None = None
     ) -> Array:
         """`self(image, block).image`, without the work that only the patches need."""
         return self._encode(image, block, wanted=1)[0]

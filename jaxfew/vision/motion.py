@@ -1,14 +1,16 @@
 """Space-time interest points, with histograms of gradients and of flow (thesis 5.6.1)."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 
 from jaxfew.batching import compiled
 from jaxfew.vision import filters
 from jaxfew.vision.sift import Descriptors
 
-Video = Float[Array, "frames height width"]
+Video = Float[Any, "frames height width"]
 
 _HARRIS = 0.0005
 _FAINT = 1e-15  # The response of a corner of some 2% contrast.
@@ -58,7 +60,7 @@ def optical_flow(video: Video) -> tuple[Video, Video]:
 
 @compiled
 def space_time_points(
-    video: Video, count: int = 128, frames: Array | tuple[int, int] | None = None, cell: int = 4
+    video: Video, count: int = 128, frames: Int[Any, " 2"] | None = None, cell: int = 4
 ) -> tuple[Descriptors, Array]:
     """The strongest interest points with their descriptors, and the frame of each.
 

@@ -1,0 +1,98 @@
+"""Rows for a forest, padded, and the ways to grow one on them."""
+
+import dataclasses
+import functools
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from jaxfew import forest
+from jaxfew.estimators.model import refuse_too_many, require, require_count
+from jaxfew.estimators.padding import pad
+from jaxfew.estimators.threads import grow_in_parts
+
+FEWEST_ROWS = 128
+_MOST_TO_REGULARISE = 500_000  # Rows times classes.
+
+
+class Problem(NamedTuple):
+    """The first arguments of `forest.grow`, padded."""
+
+    key: Any
+    x: Any
+    labels: Any
+    classes: int
+    weights: Any
+    real: Any
+    settings: forest.Settings
+
+    def only(self, classes: np.ndarray) -> Self:
+        return self._replace(weights=self.weights * classes[self.labels])
+
+    def among(self, classes: np.ndarray) -> "Problem":
+        """Without the rows of other classes, and with these numbered anew."""
+        rows = np.flatnonzero(classes[self.labels] & self.real)
+        x, real = pad(np.asarray(self.x)[rows], FEWEST_ROWS)
+        labels, weights = (np.cumsum(classes) - 1)[self.labels[rows]], self.weights[rows]
+        count = int(classes.sum())
+        return Problem(
+            self.key,
+            x,
+            pad(labels, len(x))[0],
+            count,
+            pad(weights, len(x))[0] * real,
+            real,
+            self.settings,
+        )
+
+    def grow(self, trees: int, **options: Any) -> forest.Forest:
+        options |= {"settings": self.settings, "weights": self.weights}
+        # A few more classes cost nothing, and similar problems then share compiled code.
+        room = -(-self.classes // 8) * 8
+        grow = functools.partial(forest.grow, self.key, self.x, self.labels, room, **options)
+        return with_classes(grow_in_parts(grow, trees, len(self.x) * room), slice(self.classes))
+
+    def choose_support(
+        self, wanted: Any, classes: np.ndarray, is_target: np.ndarray, candidates: np.ndarray
+    ) -> np.ndarray:
+        """The classes named, or those that a forest without the target takes it for."""
+        if not isinstance(wanted, int | np.integer):
+            named = list(wanted) if np.ndim(wanted) == 1 else []
+            valid = bool(named) and set(named) <= set(classes[candidates].tolist())
+            require("support", wanted, valid, "a count, or a list of other labels in y")
+            return np.isin(classes, named)
+        require_count("support", wanted)
+        if candidates.sum() == 1:
+            return candidates
+        votes = np.asarray(forest.predict(self.only(~is_target).grow(100), self.x))
+        likeness = (self.weights * is_target[self.labels]) @ votes * candidates
+        ranks = np.argsort(np.argsort(-(likeness + candidates), kind="stable"))
+        return candidates & (ranks < wanted) & (likeness >= likeness.max() / 3)
+
+    def borrow(
+        self,
+        how: str | None,
+        variance: float | None,
+        trees: int,
+        is_target: np.ndarray,
+        support: np.ndarray,
+        answers: np.ndarray,
+    ) -> tuple[forest.Forest, float | None]:
+        """The forest, and its prior variance if it has one."""
+        key, x, labels, classes, weights, _, settings = self
+        if how == "relevance":
+            older = self.only(~is_target)._replace(labels=support[labels].astype(labels.dtype))
+            relevance = forest.feature_relevance(older.grow(trees).trees, x.shape[1])
+            return self.only(answers).grow(trees, feature_distribution=relevance), None
+        refuse_too_many(int(np.count_nonzero(weights)), _MOST_TO_REGULARISE // classes)
+        task: Any = key, x, labels, np.array(is_target.argmax()), support
+        options = {"settings": settings, "binary": not answers.all(), "weights": weights}
+        if variance is None:
+            turns = int(np.clip(support.sum(), 4, 8))
+            variance = float(forest.fit_prior_variance(*task, turns=turns, **options).params)
+        grow = functools.partial(forest.regularise, *task, prior_variance=float(variance), **options)
+        return grow_in_parts(grow, trees, 9 * len(x) * classes), variance
+
+
+def with_classes(grown: forest.Forest, classes: Any) -> forest.Forest:
+    return dataclasses.replace(grown, probabilities=grown.probabilities[..., classes].copy())
