@@ -69,7 +69,5 @@ class Source(NamedTuple):
         if not parts:
             raise ValueError("the table has no rows below its header")
         if len(table := Table.stack(parts)) < total:
-            say(
-                f"Note: kept a random {len(table):,} of the {total:,} rows, to fit in memory"
-            )
+            say(f"Note: kept a random {len(table):,} of the {total:,} rows, to fit in memory")
         return table

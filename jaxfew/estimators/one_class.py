@@ -31,8 +31,9 @@ from jaxfew.scaling import Scaling
 _TUNING_ROWS = 256
 _DESIGN_ROWS = 20_000
 _THRESHOLD_UNITS = 5000
-_INDUCING = 1024
-_NOISE_ROWS = 1000
+_INDUCING = 512
+# Beside few inducing points, a wider kernel and more noise let the variance see the density.
+_WIDENING, _NOISE_ROWS = 3, 100
 _ONE_GROUP = "all rows are in one group, but a threshold needs at least two"
 
 
@@ -302,7 +303,7 @@ class OneClassModel(Thresholded):
             scaling, kernel = oneclass.design_table(
                 features,
                 scale,
-                gamma=self.gamma,
+                gamma=self.gamma / (_WIDENING if room > large.EXACT_ROWS else 1),
                 indicators=columns.is_category[columns.sources],
                 whiten=scale == "columns" and can_whiten(room, features.shape[1]),
             )

@@ -12,6 +12,7 @@ import safetensors.numpy
 
 from jaxfew import kernels, store
 from jaxfew.estimators import OneClassGP
+from tests.pictures import cloth
 
 
 @pytest.fixture
@@ -106,5 +107,7 @@ RECORD = json.loads((KEPT / "expected.json").read_text())
 @pytest.mark.parametrize("name", RECORD["expected"])
 def test_kept_models_keep_their_scores(name):
     model, queries = store.load(KEPT / name), pd.DataFrame(RECORD["queries"])
+    if hasattr(model, "extensions"):
+        queries = [cloth(np.random.default_rng(9), (60, 60), flaw) for flaw in (None, (20, 20))]
     for method, expected in RECORD["expected"][name].items():
         np.testing.assert_allclose(getattr(model, method)(queries), expected, atol=1e-3)
