@@ -6,7 +6,13 @@ import pytest
 
 @pytest.mark.parametrize(
     ("module", "absent"),
-    [("cli.app", "jax"), ("oneclass", "sklearn"), ("store", "optax"), ("cli.jobs", "sklearn")],
+    [
+        ("cli.app", "jax"),
+        ("oneclass", "sklearn"),
+        ("store", "optax"),
+        ("cli.jobs", "sklearn"),
+        ("cli.scoring", "scipy.ndimage"),
+    ],
 )
 def test_imports_are_lazy(module, absent):
     script = f"import sys, jaxfew.{module}; sys.exit({absent!r} in sys.modules)"

@@ -32,7 +32,7 @@ def distribution(
     if shown:
         axes.axvline(threshold or 0.0, color="black", linestyle="--", label="threshold")
     if shown or names:
-        axes.legend(frameon=False)
+        figure.legend(frameon=False, loc="outside upper center", ncols=3)
     axes.set(
         xlabel=name + (" (the last bar holds all higher)" if scores.max() > ceiling else ""),
         ylabel="items",

@@ -199,7 +199,6 @@ def _predict_table(model: Any, source: Source, wanted: Wanted) -> None:
             raise ValueError("the table has no rows below its header")
 
     with about(source.path):
-        source.path.stat()
         write(pieces(), wanted.output)
     _summarise(model, labels, "rows")
     column = tables.label_of(whole[1], tables.roles_of(model))

@@ -177,8 +177,10 @@ class ImageModel(Model):
         edges = [0, *itertools.accumulate(each.n_features_out_ for each in extractors)]
         sharpness = _SHARPNESS.get(estimator.estimator_name, 1.0)
         parts = [
-            kernels.Gaussian(as_float(sharpness / (scaling.total_variance(rows[:, a:b]) or 1)))
-            for a, b in itertools.pairwise(edges)
+            kernels.Gaussian(as_float(sharpness / (spread if spread > 1e-10 else 1)))
+            for spread in (
+                scaling.total_variance(rows[:, a:b]) for a, b in itertools.pairwise(edges)
+            )
         ]
         columns = itertools.starmap(range, itertools.pairwise(edges))
         estimator.kernel = (

@@ -4,7 +4,6 @@ import dataclasses
 
 import numpy as np
 from PIL import Image
-from scipy import ndimage
 
 from jaxfew import oneclass
 from jaxfew.readers.images import Box, Shape
@@ -28,6 +27,8 @@ class Inspection:
         """(left, top, right, bottom) around each region above the threshold, if the image is."""
         if self.novelty <= self.threshold:
             return []
+        from scipy import ndimage
+
         (left, top, right, bottom), (rows, columns) = self.area, self.patches.shape
         across, down = np.linspace(left, right, columns + 1), np.linspace(top, bottom, rows + 1)
         regions = ndimage.find_objects(

@@ -1,7 +1,6 @@
 """Measures over all pixels of many heat maps, in the memory of one."""
 
 import numpy as np
-from scipy import ndimage
 
 from jaxfew import metrics
 
@@ -15,6 +14,8 @@ class PixelCounts:
         self.good, self.flawed, self.regions = np.zeros((3, _BINS))
 
     def add(self, heat: np.ndarray, flawed: np.ndarray) -> None:
+        from scipy import ndimage
+
         bins = np.minimum(np.log1p(heat) * _PER_UNIT, _BINS - 1).astype(int)
         region = ndimage.label(flawed, np.ones((3, 3)))[0][flawed]
         self.good += np.bincount(bins[~flawed], minlength=_BINS)

@@ -44,6 +44,8 @@ def write_atomically(path: PathLike, content: bytes | Iterable[bytes]) -> None:
             os.fsync(file.fileno())
         draft.replace(target)
     except OSError as error:
+        if error.filename not in (None, os.fspath(draft)):
+            raise  # It is about a file that the pieces come from.
         raise OSError(error.errno, error.strerror, os.fspath(path)) from error
     finally:
         draft.unlink(missing_ok=True)
