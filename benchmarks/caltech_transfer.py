@@ -62,24 +62,29 @@ def episode(labels, target, examples, seed, like_background):
     )
 
 
+def _rows(kind, like_background, draws, methods):
+    labels, support = (
+        datasets.caltech()[1],
+        "background images" if like_background else "other classes",
+    )
+    for examples in (1, 3, 10):
+        y, results = np.repeat([1, -1], [examples, 200]), []
+        for target, seed in itertools.product(TARGETS, range(draws)):
+            x, *rest = episode(labels, target, examples, seed, like_background)
+            results.append(
+                transfer_quality.average_precisions(kernel_on(kind), x, y, *rest, methods=methods)
+            )
+        print_row(kind, support, examples, *(f"{m:.3f}" for m in np.mean(results, 0)))
+
+
 def caltech_transfer():
-    labels = datasets.caltech()[1]
-    print_header("Features", "Support", "Examples", *transfer_quality.METHODS)
-    for kind, like_background in [
-        ("sift, pyramid match", False),
-        ("sift, pyramid match", True),
-        ("sift", False),
-        ("dino", False),
-    ]:
-        kernel = kernel_on(kind)
-        for examples in (1, 3, 10):
-            y, results = np.repeat([1, -1], [examples, 200]), []
-            for target in TARGETS:
-                for seed in range(DRAWS if kind.endswith("match") and not like_background else 4):
-                    x, *rest = episode(labels, target, examples, seed, like_background)
-                    results.append(transfer_quality.average_precisions(kernel, x, y, *rest))
-            support = "background images" if like_background else "100 other classes"
-            print_row(kind, support, examples, *(f"{m:.3f}" for m in np.mean(results, 0)))
+    print_header("Features", "Support", "Examples", *transfer_quality.METHODS[:3])
+    _rows("sift, pyramid match", False, DRAWS, 3)
+    for kind, like_background in [("sift, pyramid match", True), ("sift", False), ("dino", False)]:
+        _rows(kind, like_background, 5, 3)
+    # Pooling factorises 3,200 rows for each episode, so it gets one draw of each target.
+    print_header("Kernel", "Support", "Examples", *transfer_quality.METHODS)
+    _rows("sift, pyramid match", False, 1, 6)
 
 
 def okapi():

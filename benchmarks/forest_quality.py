@@ -8,7 +8,7 @@ from benchmarks.report import print_header, print_row
 from jaxfew import vision
 from jaxfew.estimators import ForestClassifier
 
-DRAWS, PER_CLASS = 20, 24
+DRAWS, PER_CLASS = 10, 24
 
 
 def forest_accuracy():

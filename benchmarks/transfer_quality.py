@@ -39,8 +39,8 @@ def episode(labels, examples, seed, like_background):
     )
 
 
-@jax.jit
-def average_precisions(kernel, x, y, support, negatives, queries, truth, mask=None):
+@functools.partial(jax.jit, static_argnames="methods")
+def average_precisions(kernel, x, y, support, negatives, queries, truth, mask=None, methods=6):
     problem = kernel, x, y, support, NOISE
     thesis = transfer.fit(*problem, criterion="average_precision", best=1)
     # Adapted LS-SVM needs two-class support models, so each task gets 30 more background rows.
@@ -57,7 +57,9 @@ def average_precisions(kernel, x, y, support, negatives, queries, truth, mask=No
         gp.predict_mean(adapt()[0], queries),
         gp.predict_mean(adapt(several=True)[0], queries),
     ]
-    return jax.vmap(metrics.average_precision, (None, 0, None))(truth, jnp.stack(means), mask)
+    return jax.vmap(metrics.average_precision, (None, 0, None))(
+        truth, jnp.stack(means[:methods]), mask
+    )
 
 
 def transfer_quality():
