@@ -4,16 +4,17 @@ VENV ?= .venv
 JAX ?= jax
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint benchmarks
+.PHONY: demo test test-slow lint benchmarks
 
 demo: $(VENV)/has-base
 	$(BIN)/jaxfew demo
 
 # Many tests compile the same programs, so they share a cache inside the environment.
-test: $(VENV)/has-test
+test test-slow: $(VENV)/has-test
 	JAX_COMPILATION_CACHE_DIR=$(abspath $(VENV))/compiled \
 	JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS=0 TF_CPP_MIN_LOG_LEVEL=2 \
-	$(BIN)/pytest -q --numprocesses auto --maxprocesses 8 --dist worksteal
+	$(BIN)/pytest -q --numprocesses auto --maxprocesses 8 --dist worksteal \
+	-m '$(if $(filter test-slow,$@),slow,not slow)'
 
 lint: $(VENV)/has-lint
 	$(BIN)/ruff check .

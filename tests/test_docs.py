@@ -12,6 +12,7 @@ BLOCKS = {
 
 
 @pytest.mark.parametrize("page", BLOCKS)
+@pytest.mark.slow
 def test_the_python_blocks_of_a_page_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec("\n".join(BLOCKS[page]), {"__name__": "page"})

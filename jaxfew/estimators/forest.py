@@ -193,12 +193,14 @@ class ForestModel(Model):
 
         return np.concatenate([*map_threads(batch, range(0, len(values), size))])[: len(values)]
 
-    @functools.cached_property
+    @property
     def _forest(self) -> forest.Forest:
-        return jax.device_put(self.forest_)
+        """Copied to the device on first use."""
+        self._on_device[:] = self._on_device or [jax.device_put(self.forest_)]
+        return self._on_device[0]
 
     def _restore(self) -> None:
-        vars(self).pop("_forest", None)
+        self._on_device: list[forest.Forest] = []
 
     def _settings(self, features: int) -> forest.Settings:
         require_count("n_estimators", self.n_estimators)

@@ -33,6 +33,7 @@ def test_predict_and_evaluate_give_the_estimators_answers(run, iris):
     assert "'setosa': 50 of 50 correct" in said and "Classes (3)" in run("info", "model").stdout
 
 
+@pytest.mark.slow
 def test_add_takes_a_new_class_and_other_spellings(run, iris):
     train = iris[::5]
     train[:15].to_csv("first.csv", index=False)
@@ -50,6 +51,7 @@ def test_unknown_rows(run, iris):
     assert run("predict", "model", "giant.csv").stdout.splitlines()[1].startswith("1,unknown,,")
 
 
+@pytest.mark.slow
 def test_numeric_labels_of_a_model_from_python(run):
     x, y = load_iris(return_X_y=True)
     store.save(GPClassifier().fit(x[:100:5], y[:100:5]), "model")

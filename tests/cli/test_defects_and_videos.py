@@ -4,6 +4,7 @@ from pathlib import Path
 import av
 import numpy as np
 import pandas as pd
+import pytest
 from PIL import Image
 
 from jaxfew.readers import videos
@@ -69,6 +70,7 @@ def film(path, moves, rate=25):
         video.mux(stream.encode())
 
 
+@pytest.mark.slow
 def test_videos_are_classified_whole_and_in_windows(run):
     for name, move in {
         "wave/a.mp4": 1,

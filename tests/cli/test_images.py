@@ -79,6 +79,7 @@ def test_a_subfolder_of_flaws_is_not_learned_as_normal(run):
 
 @pytest.mark.usefixtures("photos")
 @pytest.mark.parametrize("method", ["gp", "forest"])
+@pytest.mark.slow
 def test_classes_from_subfolders(method, run, rng):
     run("fit", "classifier", "train", *PIXELS, "--method", method, "-o", "model")
     assert (
@@ -95,6 +96,7 @@ def test_classes_from_subfolders(method, run, rng):
 
 @pytest.mark.usefixtures("photos")
 @pytest.mark.parametrize("method", [["gp"], ["forest", "--borrow", "relevance"]])
+@pytest.mark.slow
 def test_transfer_from_folders(method, run, rng):
     fill_folder("new", rng, pink=1)
     fill_folder("test", rng, pink=3)

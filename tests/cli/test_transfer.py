@@ -25,6 +25,7 @@ def files(run, rng):
 
 
 @pytest.mark.usefixtures("files")
+@pytest.mark.slow
 def test_a_detector_from_a_table_or_a_folder(run):
     common = "fit", "transfer", "new.csv", "--background", "rest.csv", "--support"
     said = run(*common, "old.csv", "--label", "kind", "-o", "model").stderr
@@ -42,6 +43,7 @@ def test_a_detector_from_a_table_or_a_folder(run):
 
 
 @pytest.mark.usefixtures("files")
+@pytest.mark.slow
 def test_without_a_background_it_detects_novelty(run):
     assert (
         "less variance"

@@ -17,6 +17,7 @@ every_inference = pytest.mark.parametrize("inference", ["regression", "laplace",
 
 
 @parametrize_with_checks([GPClassifier()])
+@pytest.mark.slow
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 
@@ -44,6 +45,7 @@ def test_real_digits_beside_logistic_regression(rng, per_class):
 
 
 @every_inference
+@pytest.mark.slow
 def test_columns_in_any_units_and_a_stored_model(inference, tmp_path):
     x, y = load_wine(return_X_y=True)
     model = GPClassifier(inference).fit(x[::6], y[::6])
@@ -58,6 +60,7 @@ def test_columns_in_any_units_and_a_stored_model(inference, tmp_path):
 
 
 @every_inference
+@pytest.mark.slow
 def test_label_types_do_not_matter_and_contradictions_give_even_odds(rng, inference):
     x, y = blobs(rng, classes=2)
     spellings = y, 2 * y - 1, np.array(["a", "b"])[y], y > 0

@@ -9,6 +9,7 @@ from jaxfew import store
 from jaxfew.estimators import ForestClassifier
 
 
+@pytest.mark.slow
 def test_scikit_learns_checks():
     check_estimator(ForestClassifier(10), on_skip=None)
 
@@ -57,6 +58,7 @@ def blobs(rng, **counts):
     ), y
 
 
+@pytest.mark.slow
 def test_a_rare_class_borrows_from_the_classes_like_it(rng):
     x, y = blobs(rng, rare=1, twin=25, cousin=25, far=25, rest=25)
     queries, truth = blobs(rng, rare=100, twin=100, cousin=100, far=100, rest=100)
@@ -81,6 +83,7 @@ def test_many_examples_are_not_over_regularised(rng):
 
 
 @pytest.mark.parametrize("how", ["regularised", "relevance"])
+@pytest.mark.slow
 def test_with_a_background_it_keeps_the_false_alarm_rate(how, rng):
     x, y = blobs(rng, rare=1, twin=25, rest=100)
     queries, _ = blobs(rng, rare=100, rest=900)

@@ -35,6 +35,7 @@ def images(rng):
     ids=repr,
 )
 @pytest.mark.filterwarnings("ignore:self.within_class_std_dev_")
+@pytest.mark.slow
 def test_transformers_tell_classes_apart_and_treat_each_image_alone(transformer, images, tmp_path):
     pipeline = make_pipeline(clone(transformer), NearestCentroid()).fit(images[:6], LABELS[:6])
     assert pipeline.score(images[6:], LABELS[6:]) == 1

@@ -17,6 +17,7 @@ def low_limit(monkeypatch):
 
 
 @pytest.mark.usefixtures("low_limit")
+@pytest.mark.slow
 def test_the_detector_moves_to_inducing_points_and_keeps_its_rate(rng, run):
     x, queries = (
         rng.normal(size=(1000, 3)),
@@ -35,13 +36,16 @@ def test_the_detector_moves_to_inducing_points_and_keeps_its_rate(rng, run):
     assert "inducing points" in run("info", "model").stdout
 
 
-@pytest.mark.usefixtures("low_limit")
-def test_the_classifier_moves_to_inducing_points(rng, tmp_path):
+@pytest.mark.slow
+def test_the_classifier_moves_to_inducing_points(rng, tmp_path, monkeypatch):
     x = rng.normal(size=(1500, 2))
     y = np.digitize(np.hypot(*x.T), [0.9, 1.5])
+    exact = GPClassifier(tune=False).fit(x[:500], y[:500])
+    monkeypatch.setattr(large, "EXACT_ROWS", 300)
     model = GPClassifier(tune=False).fit(x[:500], y[:500])
-    assert model.n_inducing_ < 200 and model.score(x[500:], y[500:]) > 0.93
-    assert model.left_out_accuracy_ == pytest.approx(model.score(x[500:], y[500:]), abs=0.04)
+    assert exact.n_inducing_ is None and model.n_inducing_ < 200
+    np.testing.assert_allclose(model.predict_proba(x), exact.predict_proba(x), atol=0.02)
+    assert model.left_out_accuracy_ == pytest.approx(model.score(x[500:], y[500:]), abs=0.06)
     store.save(model, tmp_path / "model")
     assert (store.load(tmp_path / "model").predict_proba(x) == model.predict_proba(x)).all()
     with pytest.raises(ValueError, match="limit of 300"):

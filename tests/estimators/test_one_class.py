@@ -125,6 +125,7 @@ def test_partial_fit_equals_a_fresh_fit(rng):
     assert (grown.score_samples(queries) == fresh.score_samples(queries)).all()
 
 
+@pytest.mark.slow
 def test_calibration_catches_more_and_keeps_the_rate(rng):
     before, after, alarms = [], [], []
     for _ in range(8):

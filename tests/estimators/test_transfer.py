@@ -23,6 +23,7 @@ def threes(rng, examples):
     return x[np.concatenate(list(parts.values()))], labels, x[new[50:]], x[rest[200:]]
 
 
+@pytest.mark.slow
 def test_one_positive_against_200_gives_usable_decisions(rng, tmp_path):
     x, y, positives, negatives = threes(rng, 1)
     model = TransferGP(background="other").fit(x, y)
@@ -39,6 +40,7 @@ def test_one_positive_against_200_gives_usable_decisions(rng, tmp_path):
     assert (store.load(tmp_path / "model").predict_proba(x) == model.predict_proba(x)).all()
 
 
+@pytest.mark.slow
 def test_copies_in_the_support_claim_no_gain(rng):
     x, y, *_ = threes(rng, 3)
     x, y = x[y != "old"], y[y != "old"]
@@ -47,6 +49,7 @@ def test_copies_in_the_support_claim_no_gain(rng):
     assert leaky.n_shared_ == 3 and abs(leaky.gain_ - honest.gain_) < 0.01
 
 
+@pytest.mark.slow
 def test_a_new_instrument_borrows_from_one_like_it(rng):
     x = rng.normal(size=(125, 4)) + np.repeat([0, 0.2, 8], [5, 60, 60])[:, None]
     model = TransferGP().fit(x, np.repeat([0, 1, 2], [5, 60, 60]))
@@ -55,6 +58,7 @@ def test_a_new_instrument_borrows_from_one_like_it(rng):
     assert (model.predict(x[65:]) == -1).all()
 
 
+@pytest.mark.slow
 def test_similarity_preselects_and_reports_unknown_names(rng):
     x, y, *_ = threes(rng, 1)
     with pytest.warns(UserWarning, match=r"\['old'\]; they stay"):
@@ -65,6 +69,7 @@ def test_similarity_preselects_and_reports_unknown_names(rng):
     assert model.set_params(similarity=np.tile([5, 1, 0, 2, 9], (5, 1))).fit(x, y).tasks_ == ["7"]
 
 
+@pytest.mark.slow
 def test_pipelines_frames_and_grid_search(rng):
     x, y, *_ = threes(rng, 4)
     pipeline = make_pipeline(StandardScaler(), TransferGP("new", "other"))

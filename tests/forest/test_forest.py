@@ -95,6 +95,7 @@ def test_no_tree_is_cut_short(rng):
         np.testing.assert_allclose(forest.predict(grow(x, y), x), np.eye(3)[y], atol=1e-6)
 
 
+@pytest.mark.slow
 def test_stages_change_no_tree(monkeypatch, rng):
     y, whole = rng.integers(3, size=ROWS), jax.jit(forest.grow.__wrapped__, static_argnums=(3, 4))
     expected = grow(y=y).trees
@@ -145,6 +146,7 @@ def test_pruning_merges_the_smallest_leaves():
 
 
 @pytest.mark.usefixtures("float64")
+@pytest.mark.slow
 def test_vmap_over_tasks_equals_a_loop():
     def votes(y):
         return forest.predict(forest.grow(KEY, X[:24].astype(float), y, 3, 2), X.astype(float))

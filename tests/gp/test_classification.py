@@ -109,6 +109,7 @@ def test_leave_one_out_is_close_to_refitting(rng, method):
 
 
 @both_methods
+@pytest.mark.slow
 def test_masked_rows_change_nothing(rng, method):
     (x, y, queries), mask = problem(rng), np.arange(12) % 3 > 0
 
@@ -123,6 +124,7 @@ def test_masked_rows_change_nothing(rng, method):
 
 
 @both_methods
+@pytest.mark.slow
 def test_transforms(rng, method):
     def function(kernel, likelihood, x, y, queries):
         return summary(method(kernel, x, y, likelihood), queries)
@@ -134,6 +136,7 @@ def test_transforms(rng, method):
 
 @both_methods
 @pytest.mark.parametrize("size", [1.0, 1e4])
+@pytest.mark.slow
 def test_float32_follows_float64_on_real_digits(method, size):
     x, y = load_digits(return_X_y=True)
     x, y = x[(y == 3) | (y == 5)] / 16, y[(y == 3) | (y == 5)] == 3
@@ -211,6 +214,7 @@ def test_class_probabilities_under_transforms(rng):
     check_gradient(function, *cases[0])
 
 
+@pytest.mark.slow
 def test_calibration_lowers_the_log_loss_of_fresh_rows(rng):
     labels = np.arange(900) % 3
     x = np.eye(3)[labels] + 0.7 * rng.normal(size=(900, 3))

@@ -39,6 +39,7 @@ def test_with_every_row_inducing_it_is_exact(rng):
         assert_close(results(approximate, queries), results(exact, queries), 1e-7)
 
 
+@pytest.mark.slow
 def test_it_equals_the_dense_formulas_in_chunks_and_when_extended(rng, monkeypatch):
     monkeypatch.setattr(low_rank, "_CHUNK", 16)
     kernel, x, y = kernels.Gaussian(0.7), rng.normal(size=(41, 2)), rng.normal(size=41)

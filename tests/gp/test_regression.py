@@ -143,6 +143,7 @@ USES = {
 
 
 @pytest.mark.parametrize("use", USES)
+@pytest.mark.slow
 def test_transforms(rng, use):
     def function(kernel, noise, x, y, queries):
         return USES[use](gp.regress(kernel, x, y, noise), queries)

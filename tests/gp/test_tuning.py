@@ -23,6 +23,7 @@ def rings(rng, rows):
         ("ep", "evidence"),
     ],
 )
+@pytest.mark.slow
 def test_learned_weights_drop_the_noise_and_beat_equal_ones(rng, inference, criterion):
     (x, y), (queries, truth) = rings(rng, 250), rings(rng, 1000)
     grams = [kernels.Gaussian(0.3)(np.vstack([x, queries])[:, i : i + 2]) for i in range(0, 12, 2)]
@@ -75,6 +76,7 @@ def test_left_out_log_probability_matches_refits(float64, rng):
     assert_close(gp.left_out_log_probability(gp.regress(kernel, x, y, noise), y), total)
 
 
+@pytest.mark.slow
 def test_ard_under_transforms_with_frozen_noise(float64, rng):
     def tune(x):
         start = kernels.Gaussian(np.ones(2))

@@ -121,6 +121,7 @@ def test_shares_add_up_and_blame_the_changed_feature(rng, kernel):
     check_jit_and_vmap(oneclass.explain, (posterior, queries), (posterior, queries + 1))
 
 
+@pytest.mark.slow
 def test_table_kernel_matches_its_formula(rng):
     x = rng.normal(size=(30, 4)) @ rng.normal(size=(4, 4))
     scaling, kernel = oneclass.design_table(x, whiten=True)
@@ -139,6 +140,7 @@ def test_table_kernel_matches_its_formula(rng):
     check_gradient(gram, x)
 
 
+@pytest.mark.slow
 def test_tuning_finds_the_feature_that_matters(rng):
     x, normal, anomalies = rng.normal(size=(40, 12)), *rng.normal(size=(2, 300, 12))
     anomalies[:, 0] += 4

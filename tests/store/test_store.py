@@ -37,6 +37,7 @@ def test_a_new_process_gives_identical_scores(tmp_path, rng):
     )
 
 
+@pytest.mark.slow
 def test_everything_travels(tmp_path, rng):
     x = pd.DataFrame({"a": rng.normal(size=12), "b": list("xyz") * 4})
     groups, far = np.arange(12) // 4, x.assign(a=x.a * 9)

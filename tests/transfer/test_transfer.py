@@ -42,6 +42,7 @@ def test_the_mixture_matches_the_dense_formulas(rng):
     assert_close(transfer.predict_gram(model, *blocks), expected)
 
 
+@pytest.mark.slow
 def test_every_criterion_matches_real_refits(rng):
     kernel, x, y, support = problem(rng)
     matrix, labels = dense(kernel, x, support[0], 0.6, x)[0], np.append(y, np.ones(4))
@@ -104,6 +105,7 @@ def test_rho_runs_from_learning_alone_to_pooling(rng):
     assert_close((means[2], variances[2]), gp.predict(posterior, transfer.on_target(queries)))
 
 
+@pytest.mark.slow
 def test_transforms(rng):
     cases = [problem(rng), problem(rng)]
     check_jit_and_vmap(lambda *p: transfer.predict(transfer.fit(*p), p[1] + 1), *cases, 1e-6)
@@ -151,6 +153,7 @@ def test_a_related_task_helps_and_unrelated_ones_do_no_harm(rng):
 
 
 @pytest.mark.parametrize("examples", [1, 5])
+@pytest.mark.slow
 def test_the_gradient_matches_a_fine_grid(rng, examples):
     kernel, gaps = kernels.Gaussian(0.05), []
     on_grid = jax.jit(
