@@ -48,9 +48,9 @@ def action_recognition():
         scores = np.empty((3, len(items), len(names)))
         for held in (people == person for person in np.unique(people)):
             rows = np.sqrt(Known().fit(list(numbers[~held])).transform(list(numbers)))
-            model = GPClassifier(scale="none").fit(rows[~held], actions[~held])
+            kernel = kernels.Gaussian(0.3 / rows[~held].var(axis=0).sum())  # As in `OnImages`.
+            model = GPClassifier(kernel=kernel).fit(rows[~held], actions[~held])
             answers[held] = model.predict(rows[held])
-            kernel = kernels.Gaussian(0.3 / rows[~held].var(axis=0).sum())
             for column, name in enumerate(names):
                 own = actions == name
                 posterior = oneclass.fit(kernel, rows, mask=own & ~held)

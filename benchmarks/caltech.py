@@ -1,6 +1,7 @@
 """One-class recognition (thesis 5.5) and 101-way classification on Caltech-101."""
 
 import functools
+import warnings
 
 import jax
 import jax.numpy as jnp
@@ -124,6 +125,12 @@ def poster_studies():
             )
 
 
+class _AsOnImages(GPClassifier):
+    def fit(self, x, y):
+        self.kernel = kernels.Gaussian(0.3 / x.var(axis=0).sum())
+        return super().fit(x, y)
+
+
 def all_classes():
     """`GPClassifier` as `OnImages` sets it up. The peers get the same rows, at their best scale."""
     labels = datasets.caltech()[1]
@@ -133,13 +140,13 @@ def all_classes():
         x, y = datasets.caltech_features(kind)[kept] ** (0.5 if kind == "sift" else 1), labels[kept]
         for count in (1, 5):
             models = (
-                GPClassifier(scale="none"),
+                _AsOnImages(scale="none"),
                 LogisticRegression(C=1),
                 LogisticRegression(C=100),
                 NearestCentroid(),
             )
             splits = [datasets.few_shot_split(y, count, seed) for seed in range(3)]
-            with np.errstate(all="ignore"):
+            with warnings.catch_warnings(action="ignore"):  # The peers dislike one example a class.
                 ours, *logistic, centroid = (
                     100 * np.mean([model.fit(x[a], y[a]).score(x[b], y[b]) for a, b in splits])
                     for model in models

@@ -40,7 +40,6 @@ _TAKE_IMAGES = (
     "p_values",
     "score",
 )
-_SHARPNESS = {OneClassModel.estimator_name: 0.3}
 
 
 def extractors_for(wanted: Any, **dino: Any) -> list[Extractor]:
@@ -172,10 +171,13 @@ class ImageModel(Model):
         if "kernel" not in given._parameters() or given.kernel is not None or given.scale != "auto":
             return
         estimator.scale = "none"
-        if isinstance(estimator, ClassifierModel) and len(extractors) == 1:
+        # Pixels are the table that the classifier's own kernel was made for.
+        if isinstance(estimator, ClassifierModel) and [each.title for each in extractors] == [
+            "pixels"
+        ]:
             return
         edges = [0, *itertools.accumulate(each.n_features_out_ for each in extractors)]
-        sharpness = _SHARPNESS.get(estimator.estimator_name, 1.0)
+        sharpness = 1.0 if isinstance(estimator, TransferModel) else 0.3
         parts = [
             kernels.Gaussian(as_float(sharpness / (spread if spread > 1e-10 else 1)))
             for spread in (

@@ -38,7 +38,7 @@ def _decode(path: Any, shape: Callable[[Shape], Shape]) -> Iterator[np.ndarray]:
                 raise ValueError("it has no picture")
             stream, given, start = video.streams.video[0], 0, None
             size: Any = None
-            if stream.width * stream.height > MAX_PIXELS:
+            if stream.codec_context.width * stream.codec_context.height > MAX_PIXELS:
                 raise ValueError(f"a frame has more than the limit of {MAX_PIXELS:,} pixels")
             period, time = 1 / float(stream.guessed_rate or RATE), -np.inf
             for frame in video.decode(stream):
