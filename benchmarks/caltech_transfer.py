@@ -8,7 +8,8 @@ import numpy as np
 
 from benchmarks import datasets, transfer_quality
 from benchmarks.report import print_header, print_row
-from jaxfew import kernels
+from jaxfew import gp, kernels, metrics
+from jaxfew.estimators import ForestClassifier, SiftWords, TransferGP
 
 TARGETS = [
     "butterfly",

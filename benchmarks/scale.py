@@ -125,6 +125,7 @@ def intersection_without_gram():
     print_header(
         "Precision", "Without the Gram matrix", "Compile", "Dense", "Ratio", "Largest error"
     )
+    exact = None
     for precision in ("float64", "float32"):
         with jax.enable_x64(precision == "float64"):
             slow, result = timed(dense)
