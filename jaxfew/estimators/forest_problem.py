@@ -90,9 +90,8 @@ class Problem(NamedTuple):
         if variance is None:
             turns = int(np.clip(support.sum(), 4, 8))
             variance = float(forest.fit_prior_variance(*task, turns=turns, **options).params)
-        grow = functools.partial(
-            forest.regularise, *task, prior_variance=float(variance), **options
-        )
+        task += (float(variance),)
+        grow = functools.partial(forest.regularise, *task, **options)
         return grow_in_parts(grow, trees, 9 * len(x) * classes), variance
 
 
