@@ -99,16 +99,3 @@ def test_editors_take_turns_and_permissions_stay(path):
     path.chmod(0o600)
     list(ThreadPoolExecutor(4).map(add, range(4)))
     assert len(store.load(path).left_out_scores_) == 16 and path.stat().st_mode & 0o777 == 0o600
-
-
-KEPT = Path(__file__).parent / "models"
-RECORD = json.loads((KEPT / "expected.json").read_text())
-
-
-@pytest.mark.parametrize("name", RECORD["expected"])
-def test_kept_models_keep_their_scores(name):
-    model, queries = store.load(KEPT / name), pd.DataFrame(RECORD["queries"])
-    if hasattr(model, "extensions"):
-        queries = [cloth(np.random.default_rng(9), (60, 60), flaw) for flaw in (None, (20, 20))]
-    for method, expected in RECORD["expected"][name].items():
-        np.testing.assert_allclose(getattr(model, method)(queries), expected, atol=1e-3)

@@ -1,0 +1,42 @@
+"""Files that released versions wrote. Add to them, and never write one again."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from benchmarks.rope import render
+from jaxfew import store
+from tests.pictures import cloth
+
+KEPT = Path(__file__).parent / "models"
+RECORD = json.loads((KEPT / "expected.json").read_text("utf-8"))
+
+
+def queries_for(name, model):
+    pictures = [cloth(np.random.default_rng(9), (60, 60), flaw) for flaw in (None, (20, 20))]
+    if "motion" in name:
+        return [[np.roll(pictures[1], round(8 * np.sin(t / 2)), 1) for t in range(30)]]
+    if "rope" in name:
+        return [render(800, 3, flaws)[0] for flaws in (0, 2)]
+    if "dino" in name:
+        return [*pictures, cloth(np.random.default_rng(9), (40, 110), (10, 50))]
+    return pictures if hasattr(model, "extensions") else pd.DataFrame(RECORD["queries"])
+
+
+@pytest.mark.parametrize("name", RECORD["expected"])
+def test_a_kept_model_keeps_its_scores_when_loaded_and_saved_again(name, tmp_path):
+    store.save(store.load(KEPT / name), tmp_path / name)
+    for model in (store.load(KEPT / name), store.load(tmp_path / name)):
+        for method, expected in RECORD["expected"][name].items():
+            found = getattr(model, method)(queries_for(name, model))
+            np.testing.assert_allclose(found, expected, atol=1e-3)
+
+
+def test_every_estimator_and_format_has_a_kept_model():
+    kinds = {store.load(KEPT / name).estimator_name for name in RECORD["expected"]}
+    formats = {int(name.split("_")[0].removeprefix("format")) for name in RECORD["expected"]}
+    assert kinds == set(store.codec.MODELS)
+    assert formats == set(range(1, store.FORMAT_VERSION + 1))
