@@ -1,30 +1,52 @@
 """Compiling, chunking and padding: what keeps memory and compile time bounded."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+from jax.extend.core import take_current_trace
 from jaxtyping import Array, Bool, PyTree
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
 _CHUNK_ENTRIES = 2_000_000
+_TINY_WORK = 2**21
 
 
 def compiled(function: Callable[P, T]) -> Callable[P, T]:
-    """`eqx.filter_jit`, except that a new Python float does not compile again."""
-    jitted = eqx.filter_jit(function)
+    """`eqx.filter_jit`, except that a new Python float does not compile again.
+
+    Called directly on tiny inputs, it skips LLVM's optimiser. That halves the first call,
+    which is hundreds of times longer than the work itself.
+    """
+    optimised = eqx.filter_jit(function)
+    hasty = eqx.filter_jit(function, compiler_options={"xla_backend_optimization_level": 0})
 
     @functools.wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> T:
         args, kwargs = jax.tree.map(_trace_float, (args, kwargs))
-        return jitted(*args, **kwargs)
+        in_haste = _is_outermost() and on_cpu() and _is_tiny(jax.tree.leaves((args, kwargs)))
+        return (hasty if in_haste else optimised)(*args, **kwargs)
 
     return call
+
+
+def _is_outermost() -> bool:
+    """Whether no `jit`, `vmap` or `grad` is tracing. Only then are compiler options allowed."""
+    with take_current_trace() as current, jax.core.eval_context(), take_current_trace() as plain:
+        return current is plain
+
+
+def _is_tiny(leaves: list[Any]) -> bool:
+    """Most work here compares each row with all other numbers."""
+    shapes = [leaf.shape for leaf in leaves if hasattr(leaf, "shape")]
+    longest = max((shape[0] for shape in shapes if shape), default=1)
+    return longest * sum(map(math.prod, shapes)) <= _TINY_WORK
 
 
 def _trace_float(leaf: Any) -> Any:
@@ -76,6 +98,12 @@ def chunk_size(entries_per_row: int) -> int:
     return max(250, _CHUNK_ENTRIES // max(entries_per_row, 1))
 
 
+def even_parts(total: int, most: int) -> tuple[int, int]:
+    """The fewest parts of at most this size that hold `total`, and their least common size."""
+    count = -(-total // most)
+    return count, -(-total // count)
+
+
 def map_chunks(function: Callable[[Any], T], rows: PyTree[Array], size: int) -> T:
     """Apply a function of many rows to at most `size` rows at a time.
 
@@ -89,8 +117,7 @@ def map_chunks(function: Callable[[Any], T], rows: PyTree[Array], size: int) -> 
     total = count_rows(rows)
     if total <= size:
         return function(rows)
-    chunks = -(-total // size)
-    size = -(-total // chunks)
+    chunks, size = even_parts(total, size)
 
     def apply(start: Array) -> T:
         # dynamic_slice moves a start that would overrun back into range.
@@ -115,8 +142,7 @@ def sum_chunks(
     total = count_rows(rows)
     if total <= size:
         return function(rows, jnp.ones(total, bool))
-    chunks = -(-total // size)
-    size = -(-total // chunks)
+    chunks, size = even_parts(total, size)
 
     @jax.checkpoint
     def apply(start: Array) -> T:

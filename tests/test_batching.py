@@ -49,3 +49,16 @@ def test_fill_masked_hides_padding_even_with_no_real_row():
     fill = jax.jit(batching.fill_masked)
     assert fill(rows, jnp.array([False, True, False])).tolist() == [2, 2, 2]
     assert fill(rows, jnp.zeros(3, bool)).tolist() == [0, 0, 0]
+
+
+def test_only_tiny_direct_calls_skip_the_optimiser(monkeypatch):
+    used = []
+
+    def recording(function, **options):
+        return lambda x: used.append(bool(options)) or function(x)
+
+    monkeypatch.setattr(batching.eqx, "filter_jit", recording)
+    monkeypatch.setattr(batching, "on_cpu", lambda: True)
+    total, tiny = batching.compiled(jnp.sum), jnp.ones((16, 4))
+    total(tiny), total(jnp.ones((4000, 1))), jax.jit(lambda: total(tiny))(), jax.grad(total)(tiny)
+    assert used == [True, False, False, False]

@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from jaxfew import forest
-from jaxfew.batching import bucket, on_cpu
+from jaxfew.batching import bucket, even_parts, on_cpu
 
 T = TypeVar("T")
 
@@ -54,7 +54,7 @@ def grow_in_parts(grow: Callable[..., forest.Forest], trees: int, entries: int) 
     most = (
         min(-(-trees // _cores()), _ENTRIES_PER_PART // entries) if on_cpu() else 2**27 // entries
     )
-    size = -(-trees // -(-trees // max(most, 1)))
+    _, size = even_parts(trees, max(most, 1))
 
     def part(first: int) -> forest.Forest:
         grown = jax.device_get(grow(trees=size, first=np.array(first)))
