@@ -11,7 +11,7 @@ from jaxfew import forest, oneclass
 from jaxfew.estimators import labels as labelling
 from jaxfew.estimators.classifier import LabelledExamples
 from jaxfew.estimators.columns import as_table, without_values
-from jaxfew.estimators.forest_problem import FEWEST_ROWS, Problem, with_classes
+from jaxfew.estimators.forest_problem import Problem, with_classes
 from jaxfew.estimators.model import (
     Model,
     as_seed,
@@ -21,7 +21,7 @@ from jaxfew.estimators.model import (
     require_positive,
 )
 from jaxfew.estimators.ordering import design_rows, prepare_rows
-from jaxfew.estimators.padding import batch_size, pad, pad_to
+from jaxfew.estimators.padding import batch_size, pad_to
 from jaxfew.estimators.threads import map_threads
 
 _MOST_ENTRIES = 500_000_000  # Rows times classes, for one tree.
@@ -177,13 +177,8 @@ class ForestModel(Model):
 
     def _over_rows(self, function: Any, trees: Any, values: np.ndarray) -> np.ndarray:
         # Each batch reads every tree, so batches are as large as the cache allows.
-        size = (
-            batch_size(len(values))
-            if len(values) < 1500
-            else 2000
-            if values.shape[1] < 256
-            else 500
-        )
+        largest = 2000 if values.shape[1] < 256 else 500
+        size = batch_size(len(values)) if len(values) < 1500 else largest
 
         def batch(start: int) -> np.ndarray:
             rows = prepare_rows(
@@ -256,12 +251,8 @@ class ForestModel(Model):
             raise ValueError("the weights are all zero; give at least one row some weight")
         features = examples.columns.expand(examples.values)
         design = design_rows(features if weights.all() else features[weights > 0])
-        x, mask = pad(prepare_rows(design, features), FEWEST_ROWS)
-        x = np.pad(x, ((0, 0), (0, max(16 - x.shape[1], 0))))  # Constant columns are never drawn.
-        # A power of two changes no ratio.
-        padded = pad(np.ldexp(weights, -np.frexp(weights.max())[1]), FEWEST_ROWS)[0] * mask
-        arrays = jax.device_put(x), pad(codes, FEWEST_ROWS)[0], len(classes), padded, mask
-        problem = Problem(jax.random.key(as_seed(self.random_state)), *arrays, settings)
+        seed, x = as_seed(self.random_state), prepare_rows(design, features)
+        problem = Problem.of(seed, x, codes, len(classes), weights, settings)
 
         support, variance, answers = np.zeros(len(classes), bool), None, np.ones(len(classes), bool)
         rows = np.ones(len(codes), bool)
@@ -283,10 +274,8 @@ class ForestModel(Model):
             left_out = np.full((len(codes), answers.sum()), np.nan)
             left_out[rows] = np.asarray(forest.out_of_bag(grown, problem.x))[: rows.sum()]
         if self.background is not None and left_out is not None:
-            scores = left_out[examples.labels == self.background][:, classes[answers] == target][
-                :, 0
-            ]
-            scores = np.nan_to_num(scores, nan=1.0)
+            column = np.argmax(classes[answers] == target)
+            scores = np.nan_to_num(left_out[examples.labels == self.background, column], nan=1.0)
         self.examples_, self.weights_, self.design_, self.forest_ = examples, weights, design, grown
         self.classes_, self.prior_ = classes[answers], counts[answers]
         self.class_weight_ = factors[answers]

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 from typing import Any, NamedTuple, Self
 
+import jax
 import numpy as np
 
 from jaxfew import forest
@@ -11,7 +12,7 @@ from jaxfew.estimators.model import refuse_too_many, require, require_count
 from jaxfew.estimators.padding import pad
 from jaxfew.estimators.threads import grow_in_parts
 
-FEWEST_ROWS = 128
+_FEWEST_ROWS = 128
 _MOST_TO_REGULARISE = 500_000  # Rows times classes.
 
 
@@ -26,13 +27,31 @@ class Problem(NamedTuple):
     real: Any
     settings: forest.Settings
 
+    @classmethod
+    def of(
+        cls,
+        seed: int,
+        rows: np.ndarray,
+        labels: np.ndarray,
+        classes: int,
+        weights: np.ndarray,
+        settings: forest.Settings,
+    ) -> Self:
+        x, real = pad(rows, _FEWEST_ROWS)
+        x = np.pad(x, ((0, 0), (0, max(16 - x.shape[1], 0))))  # Constant columns are never drawn.
+        weights = np.ldexp(weights, -np.frexp(weights.max())[1])  # A power of two changes no ratio.
+        labels, weights = pad(labels, len(x))[0], pad(weights, len(x))[0] * real
+        return cls(
+            jax.random.key(seed), jax.device_put(x), labels, classes, weights, real, settings
+        )
+
     def only(self, classes: np.ndarray) -> Self:
         return self._replace(weights=self.weights * classes[self.labels])
 
     def among(self, classes: np.ndarray) -> "Problem":
         """Without the rows of other classes, and with these numbered anew."""
         rows = np.flatnonzero(classes[self.labels] & self.real)
-        x, real = pad(np.asarray(self.x)[rows], FEWEST_ROWS)
+        x, real = pad(np.asarray(self.x)[rows], _FEWEST_ROWS)
         labels, weights = (np.cumsum(classes) - 1)[self.labels[rows]], self.weights[rows]
         count = int(classes.sum())
         return Problem(
@@ -86,7 +105,8 @@ class Problem(NamedTuple):
             return self.only(answers).grow(trees, feature_distribution=relevance), None
         refuse_too_many(int(np.count_nonzero(weights)), _MOST_TO_REGULARISE // classes)
         task: Any = key, x, labels, np.array(is_target.argmax()), support
-        options = {"settings": settings, "binary": not answers.all(), "weights": weights}
+        options = {"settings": settings, "weights": weights}
+        options |= {"binary": not answers.all(), "split_target": True}
         if variance is None:
             turns = int(np.clip(support.sum(), 4, 8))
             variance = float(forest.fit_prior_variance(*task, turns=turns, **options).params)

@@ -30,6 +30,7 @@ class _Task(NamedTuple):
     target: Array
     support: Support
     binary: bool
+    split_target: bool
 
     @property
     def is_target(self) -> Support:
@@ -94,9 +95,10 @@ def _grow(
 ) -> tuple[Trees, _Cells, Array]:
     (x, labels, _), classes = task.examples, len(task.support)
     bag, numbers = task.examples.bagged(seed, settings.bag), jnp.arange(len(x))
-    shaping = jnp.where(labels == task.target, 0, bag) if task.binary else bag
+    reused = task.binary and not task.split_target
+    shaping = jnp.where(labels == task.target, 0, bag) if reused else bag
     tree, ends = grow_tree(seed, x, labels, classes, shaping, features, settings)
-    ends = _ends(tree, x) if task.binary else ends
+    ends = _ends(tree, x) if reused else ends
     counts = count_by(look_up(tree.leaf_numbers, ends), labels, bag, len(x), classes)
     cells = _Cells(counts, numbers < tree.is_leaf.sum(), numbers, jnp.ones_like(counts))
     if not task.binary:
@@ -136,6 +138,7 @@ def regularise(
     settings: Settings = Settings(),  # noqa: B008
     *,
     binary: bool = False,
+    split_target: bool = False,
     weights: Float[Array, " n"] | None = None,
     mask: Bool[Array, " n"] | None = None,
     first: Array | int = 0,
@@ -152,10 +155,11 @@ def regularise(
         binary: Grow the trees without the target, and let it take the place of the
             support classes, which get probability 0 (3.2.6). Otherwise all classes
             remain, and extra levels tell the target from its support (3.2.5).
+        split_target: With `binary`, let the target shape the trees after all. Without
+            that, an unrelated support leaves them at chance however many examples it has.
     """
-    task = _Task(
-        Examples.of(x, labels, len(support), weights, mask), jnp.asarray(target), support, binary
-    )
+    examples = Examples.of(x, labels, len(support), weights, mask)
+    task = _Task(examples, jnp.asarray(target), support, binary, split_target)
     features = Features.of(task.examples.x, task.examples.weights > 0, None)
 
     def one(seed: Array) -> Forest:
@@ -174,7 +178,7 @@ def _with_rare_support(task: _Task, turn: Array) -> _Task:
     rare = jnp.argmax(jnp.cumsum(task.support) > turn % jnp.maximum(task.support.sum(), 1))
     later = (labels == rare) & (jnp.cumsum((labels == rare) & (weights > 0)) > 1)
     kept = Examples(x, labels, jnp.where(later | (labels == task.target), 0, weights))
-    return _Task(kept, rare, task.support.at[rare].set(False), task.binary)
+    return task._replace(examples=kept, target=rare, support=task.support.at[rare].set(False))
 
 
 def _soft_error(votes: Array, labels: Array, counted: Array) -> Array:
@@ -195,6 +199,7 @@ def fit_prior_variance(
     settings: Settings = Settings(),  # noqa: B008
     *,
     binary: bool = False,
+    split_target: bool = False,
     weights: Float[Array, " n"] | None = None,
     mask: Bool[Array, " n"] | None = None,
     turns: int = 4,
@@ -206,9 +211,8 @@ def fit_prior_variance(
     error. A target with one example cannot be left out, so then each trial makes another
     support class the rare one. With one support class too, the thesis's 0.001 comes back.
     """
-    whole = _Task(
-        Examples.of(x, labels, len(support), weights, mask), jnp.asarray(target), support, binary
-    )
+    examples = Examples.of(x, labels, len(support), weights, mask)
+    whole = _Task(examples, jnp.asarray(target), support, binary, split_target)
     x, labels, weights = whole.examples
     features, real = Features.of(x, weights > 0, None), weights > 0
     settings = dataclasses.replace(settings, bag=settings.bag or _TRIAL_BAG)
@@ -217,7 +221,7 @@ def fit_prior_variance(
     def task_of(turn: Array) -> _Task:
         pair = _with_rare_support(whole, turn)[:3], whole[:3]
         examples, rare, others = jax.tree.map(lambda a, b: jnp.where(one_shot, a, b), *pair)
-        return _Task(examples, rare, others, binary)
+        return _Task(examples, rare, others, binary, split_target)
 
     def trial(turn: Array) -> tuple[_Cells, Array]:
         task = task_of(turn)

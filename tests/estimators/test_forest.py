@@ -105,3 +105,11 @@ def test_with_a_background_it_keeps_the_false_alarm_rate(how, rng):
 def test_bad_parameters_are_named(options, message):
     with pytest.raises(ValueError, match=message):
         ForestClassifier(**options).fit([[0], [1]], [0, 1])
+
+
+@pytest.mark.slow
+def test_an_unrelated_support_cannot_outweigh_many_examples(rng):
+    x, y = blobs(rng, rare=15, far=25, rest=100)
+    queries, _ = blobs(rng, rare=100, rest=100)
+    model = ForestClassifier(40, transfer="regularised", background="rest").fit(x, y)
+    assert np.mean(model.predict(queries[:100]) == "rare") > 0.8
