@@ -148,6 +148,19 @@ class Header(NamedTuple):
     decimal: str | None
 
 
+def _refuse_split_decimals(body: Grid) -> None:
+    """3,05 and 12,7 without a header look like two columns, but nobody writes 5 as 05."""
+    whole, fraction = body.cells[:, 0], body.cells[:, 1]
+    digits = np.strings.isdigit(np.strings.lstrip(whole, "+-")) & np.strings.isdigit(fraction)
+    padded = np.strings.startswith(fraction, "0") & (np.strings.str_len(fraction) > 1)
+    if digits.all() and padded.any():
+        row = np.argmax(padded)
+        raise ValueError(
+            f"row {body.lines[row]}: {whole[row]},{fraction[row]} may be two columns, or one with "
+            "a decimal comma; name both columns, or quote the numbers"
+        )
+
+
 def _split(grid: Grid, expected: list[str]) -> tuple[Header, Grid, list[str]]:
     """The header, the rows below it, and notes on what was passed over."""
     if not len(grid.cells):
@@ -167,6 +180,8 @@ def _split(grid: Grid, expected: list[str]) -> tuple[Header, Grid, list[str]]:
         raise ValueError(
             "numbers seem to be separated by spaces; save the table with commas or tabs"
         )
+    if header is None and grid.separator == "," and width == 2:
+        _refuse_split_decimals(body)
     notes = [f"left out row {line}: it is a title or holds units" for line in skipped]
     notes += [f"found no header, and read {len(used)} columns"] if header is None else []
     decimal = _decimal(body.cells, grid.separator) if len(body.cells) else None

@@ -246,3 +246,11 @@ def test_a_large_table_is_refused_before_it_is_decoded(read):
 def test_roles(read, name, values, role):
     rows = [["other", name], *zip([1.5, 9, 2, 7, 3], values.split(), strict=True)]
     assert roles.role(read(text(rows)), name) == role
+
+
+def test_one_headerless_column_with_decimal_commas_is_not_taken_for_two(tmp_path):
+    (tmp_path / "mass.csv").write_text("3,5\n12,75\n-4,05\n")
+    with pytest.raises(ValueError, match="row 3: -4,05 may be two columns"):
+        read_table(tmp_path / "mass.csv")
+    (tmp_path / "mass.csv").write_text('"3,5"\n"12,75"\n"-4,05"\n')
+    assert cells.numbers(read_table(tmp_path / "mass.csv"), "x0").tolist() == [3.5, 12.75, -4.05]
