@@ -29,14 +29,14 @@ def run(tmp_path, monkeypatch):
     """Runs the command line in a scratch folder, and checks its exit status."""
     from typer.testing import CliRunner
 
-    from jaxfew.cli import running
+    from jaxfew import store
     from jaxfew.cli.app import app
 
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(running, "_keep_compiled_code", lambda: None)
+    monkeypatch.setattr(store, "keep_compiled_code", lambda: None)
 
-    def invoke(*arguments, status=0):
-        result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    def invoke(*arguments, status=0, stdin=None):
+        result = CliRunner().invoke(app, list(map(str, arguments)), stdin, catch_exceptions=False)
         assert result.exit_code == status, result.output
         return result
 

@@ -11,7 +11,7 @@ import pytest
         ("oneclass", "sklearn"),
         ("store", "optax"),
         ("cli.jobs", "sklearn"),
-        ("cli.scoring", "scipy.ndimage"),
+        ("cli.predicting", "scipy.ndimage"),
     ],
 )
 def test_imports_are_lazy(module, absent):

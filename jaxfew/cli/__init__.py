@@ -2,6 +2,8 @@
 
 import gc
 import os
+import signal
+import sys
 
 
 def main() -> None:
@@ -9,6 +11,8 @@ def main() -> None:
     gc.set_threshold(200_000, 50, 1000)
     # XLA's own warnings, such as one for each cached program, are not for users.
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+    # As an exception, a request to stop lets a half-written file be removed.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     from jaxfew.cli.app import app
 
     try:

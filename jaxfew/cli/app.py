@@ -40,15 +40,15 @@ def predict(
 ) -> None:
     """Label each row or file, as CSV on standard output. DATA may be - for paths as they come."""
     with command():
-        from jaxfew.cli import jobs, scoring, tables
+        from jaxfew.cli import jobs, predicting, tables
 
         check_output(output, model, data)
         check_output(report, model, data)
         if report is not None and report == output:
             raise ValueError("-o and --report name the same file")
         source = tables.Source(data, sheet, decimal)
-        wanted = scoring.Wanted(output, identifier, report, maps, window)
-        scoring.predict(jobs.load(model, false_alarm_rate, weights), source, wanted)
+        wanted = predicting.Wanted(output, identifier, report, maps, window)
+        predicting.predict(jobs.load(model, false_alarm_rate, weights), source, wanted)
 
 
 @app.command()
@@ -84,11 +84,13 @@ def evaluate(
 ) -> None:
     """Measure a model on labelled rows, or on a subfolder for each label."""
     with command():
-        from jaxfew.cli import jobs, scoring, tables
+        from jaxfew.cli import evaluating, jobs, tables
 
         check_output(report, model, data)
         source = tables.Source(data, sheet, decimal)
-        scoring.evaluate(jobs.load(model, false_alarm_rate, weights), source, label, normal, report)
+        evaluating.evaluate(
+            jobs.load(model, false_alarm_rate, weights), source, label, normal, report
+        )
 
 
 @app.command()

@@ -71,12 +71,8 @@ def evaluate(
 
 def _glow(inspection: Inspection, shape: Any = None) -> np.ndarray:
     """From 0 to 1, with the threshold at one half. Without a threshold, the peak is 1."""
-    known = np.isfinite(inspection.threshold)
-    return np.minimum(
-        inspection.heat_map(shape)
-        / max(2 * inspection.threshold if known else inspection.patches.max(), 1e-6),
-        1,
-    )
+    heat, known = inspection.heat_map(shape), np.isfinite(inspection.threshold)
+    return np.minimum(heat / max(2 * inspection.threshold if known else heat.max(), 1e-6), 1)
 
 
 def overlay(path: Any, inspection: Inspection, side: int = 288) -> bytes:

@@ -9,7 +9,7 @@ from jaxfew import metrics
 from jaxfew.cli import tables
 from jaxfew.cli.output import figures
 from jaxfew.cli.running import about
-from jaxfew.estimators.large import EXACT_ROWS
+from jaxfew.estimators.model import EXACT_ROWS
 from jaxfew.estimators.one_class import OneClassModel
 from jaxfew.estimators.threshold import examples_needed
 from jaxfew.readers import Table

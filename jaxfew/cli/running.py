@@ -1,7 +1,6 @@
 """What surrounds every command: the compile cache, one-line errors, safe outputs."""
 
 import contextlib
-import os
 import sys
 import time
 import warnings
@@ -38,34 +37,20 @@ def _show_progress(items: Iterable[Any], total: int, title: str) -> Iterator[Any
         yield item
 
 
-def _keep_compiled_code() -> None:
-    import jax
-    import platformdirs
-
-    if jax.config.jax_compilation_cache_dir is not None:
-        return
-    folder = platformdirs.user_cache_path("jaxfew")
-    with contextlib.suppress(OSError):
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        status = folder.stat()
-        # Whoever can write to the cache can run code as this user.
-        if os.name == "nt" or (status.st_uid == os.getuid() and not status.st_mode & 0o077):
-            jax.config.update("jax_compilation_cache_dir", str(folder))
-            jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
-            jax.config.update("jax_compilation_cache_max_size", 2**28)
-
-
 @contextlib.contextmanager
 def command() -> Iterator[None]:
     """Turn bad input into one line on standard error and exit status 1."""
     try:
-        _keep_compiled_code()
+        from jaxfew import store
         from jaxfew.estimators.progress import watcher
 
+        store.keep_compiled_code()
         watcher.set(_show_progress)
         with warnings.catch_warnings():
             # The commands state the promised rate themselves.
             warnings.filterwarnings("ignore", message=".* can promise a false-alarm rate")
+            # A full disk or a damaged cache entry only costs time.
+            warnings.filterwarnings("ignore", message="Error .* persistent compilation cache")
             # The reader refuses such an image in its own words.
             warnings.filterwarnings("ignore", message="Image size .* exceeds limit")
             yield

@@ -1,6 +1,7 @@
 """A table file on the command line: read whole, or in blocks if it is large."""
 
 import dataclasses
+import itertools
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -39,11 +40,14 @@ class Source(NamedTuple):
 
     def blocks(self, expected: Iterable[str] = ()) -> Iterator[Table]:
         if not self.is_large:
-            return iter([self.read(expected)])
-        return map(
-            report,
-            read_blocks(self.path, sheet=self.sheet, decimal=self.decimal, expected=[*expected]),
+            yield self.read(expected)
+            return
+        blocks = read_blocks(
+            self.path, sheet=self.sheet, decimal=self.decimal, expected=[*expected]
         )
+        if (first := next(blocks, None)) is None:
+            raise ValueError("the table has no rows below its header")
+        yield from map(report, itertools.chain([first], blocks))
 
     def sample(self, limit: int, label: Callable[[Table], str | None]) -> Table:
         """All rows to learn from or, of more than fit in memory, a random sample.
@@ -66,8 +70,6 @@ class Source(NamedTuple):
                 bar = np.partition(np.concatenate(lots), most)[most]
                 for index, own in enumerate(lots):
                     parts[index], lots[index] = parts[index].keep(own < bar), own[own < bar]
-        if not parts:
-            raise ValueError("the table has no rows below its header")
         if len(table := Table.stack(parts)) < total:
             say(f"Note: kept a random {len(table):,} of the {total:,} rows, to fit in memory")
         return table

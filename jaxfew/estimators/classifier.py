@@ -11,7 +11,7 @@ from jaxfew.batching import bucket, compiled
 from jaxfew.estimators import labels as labelling
 from jaxfew.estimators import large
 from jaxfew.estimators.columns import Columns, as_table, without_values
-from jaxfew.estimators.model import Model, refuse_too_many, require, require_one_of
+from jaxfew.estimators.model import EXACT_ROWS, Model, refuse_too_many, require, require_one_of
 from jaxfew.estimators.one_class import Examples, OneClassModel
 from jaxfew.estimators.padding import cast, pad
 from jaxfew.estimators.preparation import (
@@ -204,7 +204,7 @@ class ClassifierModel(Model):
         check_kernel_and_scale(self.kernel, self.scale)
         refuse_too_many(
             len(old.values) + len(X),
-            self.most_rows if self.inference == "regression" else large.EXACT_ROWS,
+            self.most_rows if self.inference == "regression" else EXACT_ROWS,
         )
         examples = old.extended(self, X, y)
         columns, values, labels = examples.columns, examples.values, examples.labels
@@ -221,7 +221,7 @@ class ClassifierModel(Model):
 
         found = self._design(examples, codes, counts)
         fitted: Any
-        if len(values) <= large.EXACT_ROWS:
+        if len(values) <= EXACT_ROWS:
             fitted = posterior = _condition(found, examples)
         else:
             refuse_too_many(len(values), _MOST_ENTRIES // len(seen))

@@ -32,6 +32,7 @@ _MOST_WITNESSES = 200
 _MOST_TURNED = 16
 _MOST_HELD = 2**26  # Numbers. Features beyond these are computed again for the threshold.
 _FOLDS = 16
+_LONGEST_WINDOW = 3.6
 _SHARPNESS = 2.5
 _PHASE_GAMMA = 4.0
 
@@ -81,7 +82,7 @@ class DefectModel(Thresholded):
         *,
         features: str = "dino",
         crop: Any = None,
-        size: int = 336,
+        size: int = 294,
         block: int | None = None,
         period: float | None = None,
         max_patches: int = 2048,
@@ -194,7 +195,7 @@ class DefectModel(Thresholded):
         if self.features == "dino":
             backbone = Backbone.fetch(self.weights, self.embed_weights)
             block = self.block or -(-3 * len(backbone.network().blocks) // 4)
-            self.patcher_ = DinoPatches(backbone, int(self.size), block)
+            self.patcher_ = DinoPatches(backbone, int(self.size), block, _LONGEST_WINDOW)
         else:
             certain = self.features == "rope" or self.period is not None
             self.patcher_ = (

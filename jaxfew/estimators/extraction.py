@@ -38,11 +38,16 @@ def for_each(function: Callable[[Any], T], items: Sequence[Any], title: str) -> 
     return iter(watcher.get()(map_threads(function, items), len(items), title))
 
 
-def usual_shape(pixels: int, multiple: int) -> Callable[[Shape], Shape]:
-    """About so many pixels, in the nearest of five proportions, since each one compiles."""
+def rows_of(describe: Callable[[Any], Any], items: Sequence[Any], width: int) -> np.ndarray:
+    rows = for_each(describe, items, "features")
+    return np.fromiter(rows, np.dtype((np.float32, width)), len(items))
+
+
+def usual_shape(pixels: int, multiple: int, most_steps: int = 2) -> Callable[[Shape], Shape]:
+    """About so many pixels, in the nearest of a few proportions, since each one compiles."""
 
     def shape(own: Shape) -> Shape:
-        steps = max(-2, min(round(math.log(own[0] / own[1], 4 / 3)), 2))
+        steps = max(-most_steps, min(round(math.log(own[0] / own[1], 4 / 3)), most_steps))
         sides = (math.sqrt(pixels * (4 / 3) ** (sign * steps)) for sign in (1, -1))
         height, width = (max(round(side / multiple), 1) * multiple for side in sides)
         return height, width
@@ -67,10 +72,9 @@ class Extractor(Model):
         return self
 
     def transform(self, X: Any) -> np.ndarray:
+        """A row of features for each image."""
         self._require_fitted()
-        items = as_items(X, self.extensions)
-        rows = for_each(self.describe, items, self.title)
-        return np.fromiter(rows, np.dtype((np.float32, self.n_features_out_)), len(items))
+        return rows_of(self.describe, as_items(X, self.extensions), self.n_features_out_)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         return np.array([f"{self.title}{index}" for index in range(self.n_features_out_)], object)
@@ -78,6 +82,10 @@ class Extractor(Model):
     def describe(self, item: Any) -> np.ndarray:
         """The features of one image."""
         raise NotImplementedError
+
+    def for_kernel(self, features: np.ndarray) -> np.ndarray:
+        """Histograms become their square roots, between which Euclidean distances make sense."""
+        return np.sqrt(features) if self.histograms else features
 
     def _learn(self, items: Sequence[Any], y: Any) -> None:
         """Check the parameters, and estimate whatever there is to estimate."""

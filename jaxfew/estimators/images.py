@@ -12,7 +12,7 @@ from jaxfew import kernels, scaling
 from jaxfew.estimators import actions, features, words
 from jaxfew.estimators import labels as labelling
 from jaxfew.estimators.classifier import ClassifierModel
-from jaxfew.estimators.extraction import Extractor, as_items, for_each
+from jaxfew.estimators.extraction import Extractor, as_items, rows_of
 from jaxfew.estimators.model import Model, refuse_too_many, require
 from jaxfew.estimators.one_class import OneClassModel
 from jaxfew.estimators.thumbnails import Thumbnails
@@ -131,12 +131,14 @@ class ImageModel(Model):
         return _rows(self.extractors_, as_items(X, self.extensions))
 
     def describe(self, item: Any) -> np.ndarray:
+        """The row of one image."""
         return _describe(self.extractors_, item)
 
     def windows(self, video: Any, seconds: float) -> Iterator[tuple[float, float, np.ndarray]]:
         """The start, end and row of each stretch of a video. `estimator_` takes those rows."""
         (extractor,) = self.extractors_
-        return ((start, end, row**0.5) for start, end, row in extractor.windows(video, seconds))  # type: ignore[attr-defined]
+        stretches = extractor.windows(video, seconds)  # type: ignore[attr-defined]
+        return ((start, end, extractor.for_kernel(row)) for start, end, row in stretches)
 
     @property
     def extensions(self) -> tuple[str, ...]:
@@ -201,13 +203,9 @@ class ImageModel(Model):
 
 
 def _describe(extractors: list[Extractor], item: Any) -> np.ndarray:
-    """Histograms become their square roots, between which Euclidean distances make sense."""
-    return np.concatenate(
-        [each.describe(item) ** (0.5 if each.histograms else 1) for each in extractors]
-    )
+    return np.concatenate([each.for_kernel(each.describe(item)) for each in extractors])
 
 
 def _rows(extractors: list[Extractor], items: Sequence[Any]) -> np.ndarray:
-    rows = for_each(functools.partial(_describe, extractors), items, "features")
     width = sum(each.n_features_out_ for each in extractors)
-    return np.fromiter(rows, np.dtype((np.float32, width)), len(items))
+    return rows_of(functools.partial(_describe, extractors), items, width)

@@ -8,9 +8,13 @@ from PIL import Image
 from jaxfew import oneclass
 from jaxfew.readers.images import Box, Shape
 
+_BLUR = 3.0  # In patches.
+
 
 @dataclasses.dataclass(frozen=True)
 class Inspection:
+    """The result of `DefectDetector.inspect`."""
+
     patches: np.ndarray
     """The novelty of each patch of a grid over `area`."""
     area: Box
@@ -20,6 +24,7 @@ class Inspection:
 
     @property
     def novelty(self) -> float:
+        """Of the whole image."""
         return float(oneclass.image_novelty(self.patches.ravel()))
 
     @property
@@ -41,14 +46,24 @@ class Inspection:
         ]
 
     def heat_map(self, shape: Shape | None = None) -> np.ndarray:
-        """The novelty at each pixel, at the image's own size or another. It is 0 outside a crop."""
+        """The novelty at each pixel, at the image's own size or another. It is 0 outside a crop.
+
+        Patches below the threshold are blended with their surroundings, which quiets speckle
+        and brings out flaws that are wide and faint.
+        """
+        from scipy import ndimage
+
+        blend = 0.4 * self.patches + 0.6 * ndimage.gaussian_filter(self.patches, _BLUR)
+        shown = np.where(
+            self.patches > self.threshold, self.patches, blend.clip(max=self.threshold)
+        )
         shape = shape or self.shape
         scale = np.tile([shape[1] / self.shape[1], shape[0] / self.shape[0]], 2)
         (left, top), (right, bottom) = (
             np.floor(self.area * scale)[:2].astype(int),
             np.ceil(self.area * scale - 1e-6)[2:].astype(int),
         )
-        heat, grid = np.zeros(shape, np.float32), Image.fromarray(self.patches.astype(np.float32))
+        heat, grid = np.zeros(shape, np.float32), Image.fromarray(shown.astype(np.float32))
         heat[top:bottom, left:right] = np.asarray(
             grid.resize((right - left, bottom - top), Image.Resampling.BILINEAR)
         )

@@ -10,7 +10,6 @@ from jaxfew.batching import bucket
 from jaxfew.estimators.padding import cast, pad
 from jaxfew.estimators.preparation import checked
 
-EXACT_ROWS = 10_000
 MOST_ROWS = 2_000_000
 
 

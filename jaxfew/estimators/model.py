@@ -9,7 +9,7 @@ import numpy as np
 from jaxfew import kernels
 from jaxfew.estimators.columns import Columns
 
-MAX_ROWS = 10_000
+EXACT_ROWS = 10_000
 NO_VALUES_SCORE = -1e6  # Filled in, a row without any value would look perfectly typical.
 
 
@@ -43,7 +43,7 @@ def as_seed(random_state: Any) -> int:
     return int(random_state) % 2**31
 
 
-def refuse_too_many(rows: int, limit: int = MAX_ROWS) -> None:
+def refuse_too_many(rows: int, limit: int = EXACT_ROWS) -> None:
     if rows > limit:
         raise ValueError(f"{rows:,} rows are more than the limit of {limit:,}; use a sample")
 
@@ -73,7 +73,7 @@ class Model:
     estimator_name: ClassVar[str]
     examples_: Any
     fitted_last: ClassVar[str] = "examples_"
-    most_rows: ClassVar[int] = MAX_ROWS
+    most_rows: ClassVar[int] = EXACT_ROWS
     kernel: kernels.Kernel | None = None
     scale: str = "none"
 

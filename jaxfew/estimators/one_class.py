@@ -11,6 +11,7 @@ from jaxfew.estimators import groups as grouping
 from jaxfew.estimators import large
 from jaxfew.estimators.columns import Columns, as_table, without_values
 from jaxfew.estimators.model import (
+    EXACT_ROWS,
     NO_VALUES_SCORE,
     refuse_too_many,
     require_one_of,
@@ -244,7 +245,7 @@ class OneClassModel(Thresholded):
         if self.centre_groups and examples.groups is not None:
             centres = grouping.group_centres(examples.values, examples.groups)
         normal, anomalies = _centred(examples, centres)
-        learn = self._learn_exactly if len(normal) <= large.EXACT_ROWS else self._learn_from_many
+        learn = self._learn_exactly if len(normal) <= EXACT_ROWS else self._learn_from_many
         detector, posterior, left_out, weights = learn(examples, normal, anomalies)
         detector = dataclasses.replace(detector, group_centres=centres)
         caught = np.empty(0)
@@ -303,7 +304,7 @@ class OneClassModel(Thresholded):
             scaling, kernel = oneclass.design_table(
                 features,
                 scale,
-                gamma=self.gamma / (_WIDENING if room > large.EXACT_ROWS else 1),
+                gamma=self.gamma / (_WIDENING if room > EXACT_ROWS else 1),
                 indicators=columns.is_category[columns.sources],
                 whiten=scale == "columns" and can_whiten(room, features.shape[1]),
             )

@@ -41,12 +41,13 @@ class DinoPatches:
     backbone: Backbone
     size: int
     block: int
+    longest_window: float
 
     def __call__(self, item: Any, crop: Box | None, turned: bool = False) -> Patches:
         network, tilings = self.backbone.network(self.block), []
 
         def shape(own: Shape) -> Shape:
-            tilings.append(Tiling.of(own, self.size, network.patch_size))
+            tilings.append(Tiling.of(own, self.size, network.patch_size, self.longest_window))
             return tilings[-1].pixels
 
         image, own = images.read_part(item, shape, crop)

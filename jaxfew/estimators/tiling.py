@@ -12,7 +12,8 @@ from jaxfew.readers.images import Shape
 _MARGIN = 1  # Patches at an inner edge see only half their surroundings, so they are dropped.
 _MOST_ACROSS = 4
 _MOST_WINDOWS = 400
-_LONGEST = 2.1
+_SHRINKING = 1.5
+_LONGEST_LARGE = 2.1
 
 
 class Tiling(NamedTuple):
@@ -23,17 +24,22 @@ class Tiling(NamedTuple):
     patch: int
 
     @classmethod
-    def of(cls, own: Shape, side: int, patch: int) -> Self:
-        """Windows of about `side` squared pixels. Large images keep close to their own scale."""
-        across = min(max(round(min(own) / (1.5 * side)), 1), _MOST_ACROSS)
+    def of(cls, own: Shape, side: int, patch: int, longest: float) -> Self:
+        """Windows of about `side` squared pixels. Large images keep close to their own scale.
+
+        A small image stays in one window until it is `longest` times as long as wide.
+        """
+        across = min(max(round(min(own) / (_SHRINKING * side)), 1), _MOST_ACROSS)
         ratio = max(own) / min(own) * across
-        along = 1 if ratio < _LONGEST and across == 1 else max(round(ratio / 1.33), across, 2)
+        slender = _LONGEST_LARGE <= ratio < longest and math.prod(own) <= (_SHRINKING * side) ** 2
+        whole = across == 1 and (ratio < _LONGEST_LARGE or slender)
+        along = 1 if whole else max(round(ratio / 1.33), across, 2)
         if along * across > _MOST_WINDOWS:
             raise ValueError(
                 f"it is so long that it needs over {_MOST_WINDOWS} windows; cut it into pieces"
             )
         counts = (along, across) if own[0] > own[1] else (across, along)
-        shape = usual_shape(side**2, patch)(
+        shape = usual_shape(side**2, patch, 4 if slender else 2)(
             (math.ceil(own[0] / counts[0]), math.ceil(own[1] / counts[1]))
         )
         return cls(counts, (shape[0] // patch, shape[1] // patch), patch)

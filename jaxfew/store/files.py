@@ -17,8 +17,7 @@ import safetensors.numpy
 import jaxfew
 from jaxfew.estimators.model import Model
 from jaxfew.store import codec
-
-FORMAT_VERSION = 1
+from jaxfew.store.migrations import FORMAT_VERSION, migrate
 
 PathLike = str | os.PathLike[str]
 
@@ -51,6 +50,14 @@ def write_atomically(path: PathLike, content: bytes | Iterable[bytes]) -> None:
         draft.unlink(missing_ok=True)
 
 
+def _turn(path: PathLike) -> Any:
+    """A lock that other processes and threads wait for, and that its holder may take again."""
+    import filelock
+
+    target = Path(path).resolve(strict=True)
+    return filelock.FileLock(target.with_name(f".{target.name}.lock"), is_singleton=True)
+
+
 def save(model: Any, path: PathLike) -> None:
     """Write a fitted estimator. The file holds its training rows, so share it as you would them."""
     # A subclass from elsewhere would load without its code.
@@ -61,7 +68,9 @@ def save(model: Any, path: PathLike) -> None:
     about = {"format_version": FORMAT_VERSION, "written_by": jaxfew.__version__}
     header = json.dumps(about | codec.encode(model, arrays, "model"))
     metadata = {"jaxfew": header, "sha256": _checksum(header, arrays)}
-    write_atomically(path, safetensors.numpy.save(arrays, metadata))
+    # An editor that loaded the old file would otherwise write it back over this one.
+    with _turn(path) if Path(path).is_file() else contextlib.nullcontext():
+        write_atomically(path, safetensors.numpy.save(arrays, metadata))
 
 
 def looks_like_model(path: PathLike) -> bool:
@@ -92,7 +101,7 @@ def load(path: PathLike, *, scikit_learn: bool = True) -> Any:
         newer = header["format_version"] > FORMAT_VERSION
         intact = metadata.get("sha256") == _checksum(metadata["jaxfew"], arrays)
         if intact and not newer:
-            return codec.decode(header, arrays, scikit_learn)
+            return codec.decode(migrate(header), arrays, scikit_learn)
     except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
         raise ValueError(damaged) from error
     if newer:
@@ -106,10 +115,7 @@ def load(path: PathLike, *, scikit_learn: bool = True) -> Any:
 @contextlib.contextmanager
 def editing(path: PathLike, *, scikit_learn: bool = True) -> Iterator[Any]:
     """Load a model, and save it if the block succeeds. Other editors wait their turn."""
-    import filelock
-
-    target = Path(path).resolve(strict=True)
-    with filelock.FileLock(target.with_name(f".{target.name}.lock")):
+    with _turn(path):
         model = load(path, scikit_learn=scikit_learn)
         yield model
         save(model, path)

@@ -55,6 +55,15 @@ def test_defects_in_the_mvtec_layout(run, rng):
     assert "nothing is flagged" in one
 
 
+def test_paths_that_come_one_by_one_never_share_a_map(run, rng):
+    for line in "ab":
+        save(f"{line}/cam/1.png", cloth(rng))
+    run("fit", "defects", "a", "--features", "hog", "-o", "model")
+    run("predict", "model", "-", "--maps", "maps", stdin=f"a/cam/1.png\n{Path.cwd()}/b/cam/1.png\n")
+    maps = sorted(path.as_posix() for path in Path("maps").rglob("*.png"))
+    assert maps == ["maps/a/cam/1.png.map.png", "maps/b/cam/1.png.map.png"]
+
+
 def film(path, moves, rate=25):
     """A square that swings across (1), up and down (2) or not at all (0), a second for each."""
     Path(path).parent.mkdir(parents=True, exist_ok=True)

@@ -9,7 +9,9 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from tests.pictures import fill_folder
+from jaxfew import store
+from jaxfew.estimators import OnImages, TransferGP
+from tests.pictures import fill_folder, stripes
 from tests.weights import save_tiny_dino
 
 PIXELS = "--features", "pixels"
@@ -170,3 +172,14 @@ def test_a_report_on_a_table_shows_the_nearest_rows(run):
     run("evaluate", "model", "rows.csv", "--report", "r.html")
     page = Page("r.html")
     assert {"<b>shade", "<i>x", "example 4 (b)"} <= set(page.text) and not page.tags & {"b", "i"}
+
+
+def test_a_background_that_is_labelled_zero_is_still_a_background(run, rng):
+    codes = {"green": 0, "red": 1, "pink": 2}
+    kinds = ["green"] * 6 + ["red"] + ["pink"] * 3
+    model = OnImages(TransferGP(1, 0), "pixels")
+    store.save(model.fit([stripes(k, rng) for k in kinds], [codes[k] for k in kinds]), "model")
+    fill_folder("test", rng, green=2, red=2)
+    for kind in ("green", "red"):
+        Path("test", kind).rename(Path("test", str(codes[kind])))
+    assert "Targets found: 2 of 2" in run("evaluate", "model", "test").stdout

@@ -7,6 +7,7 @@ from sklearn.metrics import roc_auc_score, roc_curve
 from benchmarks.rope import LAY, render
 from jaxfew import store
 from jaxfew.estimators import DefectDetector
+from jaxfew.estimators.inspection import Inspection
 from jaxfew.estimators.localisation import PixelCounts
 from jaxfew.estimators.tiling import Tiling
 from tests.pictures import cloth
@@ -76,7 +77,7 @@ def test_a_crop_hides_the_conveyor(rng, tmp_path):
 
 @pytest.mark.parametrize("own", [(30, 30), (110, 300), (2000, 150), (3000, 4000)])
 def test_tiles_cover_each_patch_once_and_keep_the_scale(own):
-    tiling = Tiling.of(own, 336, 14)
+    tiling = Tiling.of(own, 336, 14, 3.6)
     places = np.moveaxis(np.indices(tiling.pixels) // 14, 0, 2)
     assert (tiling.describe(places, lambda window: window[::14, ::14]) == places[::14, ::14]).all()
     stretch = np.divide(tiling.pixels, own)
@@ -116,3 +117,14 @@ def test_pixel_measures_equal_their_definitions(rng):
     assert counts.region_overlap == pytest.approx(
         np.trapezoid(overlap[alarms <= 0.3], alarms[alarms <= 0.3]) / 0.3, abs=2e-3
     )
+
+
+def test_a_map_exceeds_the_threshold_only_at_flagged_patches_and_shows_faint_flaws(rng):
+    patches = rng.random((20, 20))
+    patches[12:, 12:] += 0.3
+    patches[3, 3] = 9
+    heat = Inspection(patches, (0, 0, 20, 20), (20, 20), threshold=1.5).heat_map()
+    assert np.argwhere(heat > 1.5).tolist() == [[3, 3]] and heat[3, 3] == 9
+    faint = np.pad(np.ones((8, 8)), ((4, 0), (4, 0))).ravel()
+    areas = [roc_auc_score(faint, each[8:, 8:].ravel()) for each in (patches, heat)]
+    assert areas[1] > areas[0] + 0.05

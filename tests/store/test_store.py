@@ -3,7 +3,6 @@ import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,7 +11,6 @@ import safetensors.numpy
 
 from jaxfew import kernels, store
 from jaxfew.estimators import OneClassGP
-from tests.pictures import cloth
 
 
 @pytest.fixture
@@ -88,7 +86,7 @@ def test_a_failed_write_leaves_the_old_model(path, monkeypatch):
     monkeypatch.setattr(os, "fsync", disk_full)
     with pytest.raises(OSError, match="No space"):
         store.save(store.load(path).set_params(false_alarm_rate=0.2), path)
-    assert path.read_bytes() == content and os.listdir(path.parent) == ["model"]
+    assert path.read_bytes() == content and not list(path.parent.glob("*.tmp"))
 
 
 def test_editors_take_turns_and_permissions_stay(path):
