@@ -1,56 +1,16 @@
-"""Compiling, chunking and padding: what keeps memory and compile time bounded."""
+"""Chunking and padding: what keeps memory and compile time bounded."""
 
 import functools
-import math
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, TypeVar
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jax.extend.core import take_current_trace
 from jaxtyping import Array, Bool, PyTree
 
-P = ParamSpec("P")
 T = TypeVar("T")
 
 _CHUNK_ENTRIES = 2_000_000
-_TINY_WORK = 2**21
-
-
-def compiled(function: Callable[P, T]) -> Callable[P, T]:
-    """`eqx.filter_jit`, except that a new Python float does not compile again.
-
-    Called directly on tiny inputs, it skips LLVM's optimiser. That halves the first call,
-    which is hundreds of times longer than the work itself.
-    """
-    optimised = eqx.filter_jit(function)
-    hasty = eqx.filter_jit(function, compiler_options={"xla_backend_optimization_level": 0})
-
-    @functools.wraps(function)
-    def call(*args: P.args, **kwargs: P.kwargs) -> T:
-        args, kwargs = jax.tree.map(_trace_float, (args, kwargs))
-        in_haste = _is_outermost() and on_cpu() and _is_tiny(jax.tree.leaves((args, kwargs)))
-        return (hasty if in_haste else optimised)(*args, **kwargs)
-
-    return call
-
-
-def _is_outermost() -> bool:
-    """Whether no `jit`, `vmap` or `grad` is tracing. Only then are compiler options allowed."""
-    with take_current_trace() as current, jax.core.eval_context(), take_current_trace() as plain:
-        return current is plain
-
-
-def _is_tiny(leaves: list[Any]) -> bool:
-    """Most work here compares each row with all other numbers."""
-    shapes = [leaf.shape for leaf in leaves if hasattr(leaf, "shape")]
-    longest = max((shape[0] for shape in shapes if shape), default=1)
-    return longest * sum(map(math.prod, shapes)) <= _TINY_WORK
-
-
-def _trace_float(leaf: Any) -> Any:
-    return jnp.asarray(leaf) if isinstance(leaf, float) else leaf
 
 
 def count_rows(rows: PyTree[Array]) -> int:

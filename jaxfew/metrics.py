@@ -10,7 +10,7 @@ import chex
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, Real
 
-from jaxfew.batching import compiled
+from jaxfew.compiling import compiled
 
 Mask = Bool[Array, " n"] | None
 

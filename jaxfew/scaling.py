@@ -18,6 +18,7 @@ _LIMIT = 1e12  # Squares of scaled values stay finite in float32.
 
 
 def product(a: Any, b: Any) -> Any:
+    """`a @ b` at full precision."""
     return matmul(a, b) if isinstance(a, Array) else a @ b
 
 

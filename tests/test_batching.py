@@ -37,28 +37,8 @@ def test_buckets_are_few_and_tight():
     assert (padded[512:] <= 1.125 * sizes[512:]).all()
 
 
-def test_a_new_float_does_not_compile_again():
-    traces = []
-    scale = batching.compiled(lambda x, factor: traces.append(None) or x * factor)
-    assert [scale(jnp.ones(()), factor) for factor in (2.0, 3.0)] == [2, 3]
-    assert len(traces) == 1
-
-
 def test_fill_masked_hides_padding_even_with_no_real_row():
     rows = jnp.array([jnp.nan, 2.0, jnp.inf])
     fill = jax.jit(batching.fill_masked)
     assert fill(rows, jnp.array([False, True, False])).tolist() == [2, 2, 2]
     assert fill(rows, jnp.zeros(3, bool)).tolist() == [0, 0, 0]
-
-
-def test_only_tiny_direct_calls_skip_the_optimiser(monkeypatch):
-    used = []
-
-    def recording(function, **options):
-        return lambda x: used.append(bool(options)) or function(x)
-
-    monkeypatch.setattr(batching.eqx, "filter_jit", recording)
-    monkeypatch.setattr(batching, "on_cpu", lambda: True)
-    total, tiny = batching.compiled(jnp.sum), jnp.ones((16, 4))
-    total(tiny), total(jnp.ones((4000, 1))), jax.jit(lambda: total(tiny))(), jax.grad(total)(tiny)
-    assert used == [True, False, False, False]

@@ -7,7 +7,8 @@ import jax
 import numpy as np
 
 from jaxfew import gp, kernels
-from jaxfew.batching import bucket, compiled
+from jaxfew.batching import bucket
+from jaxfew.compiling import compiled
 from jaxfew.estimators import labels as labelling
 from jaxfew.estimators import large
 from jaxfew.estimators.columns import Columns, as_table, without_values

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from jaxfew import vision
-from jaxfew.batching import compiled
+from jaxfew.compiling import compiled
 from jaxfew.estimators.backbone import Backbone
 from jaxfew.estimators.extraction import Extractor, usual_shape
 from jaxfew.estimators.model import require_count

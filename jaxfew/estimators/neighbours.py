@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from jaxfew import kernels
-from jaxfew.batching import compiled
+from jaxfew.compiling import compiled
 from jaxfew.estimators.padding import cast
 from jaxfew.estimators.preparation import scale_rows, z_scores
 from jaxfew.kernels.base import Exponential

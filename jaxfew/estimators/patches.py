@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxfew import vision
-from jaxfew.batching import compiled
+from jaxfew.compiling import compiled
 from jaxfew.estimators.backbone import Backbone
 from jaxfew.estimators.tiling import Tiling
 from jaxfew.readers import images

@@ -9,7 +9,8 @@ import jax
 import numpy as np
 
 from jaxfew import kernels, metrics, oneclass, scaling, transfer
-from jaxfew.batching import bucket, compiled
+from jaxfew.batching import bucket
+from jaxfew.compiling import compiled
 from jaxfew.estimators import groups as grouping
 from jaxfew.estimators import labels as labelling
 from jaxfew.estimators.classifier import LabelledExamples

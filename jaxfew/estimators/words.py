@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from jaxfew import vision
-from jaxfew.batching import compiled
+from jaxfew.compiling import compiled
 from jaxfew.estimators import labels as labelling
 from jaxfew.estimators.extraction import Extractor, for_each, usual_shape
 from jaxfew.estimators.model import (

@@ -9,7 +9,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, UInt32
 
-from jaxfew.batching import chunk_size, compiled, map_chunks, on_cpu
+from jaxfew.batching import chunk_size, map_chunks, on_cpu
+from jaxfew.compiling import compiled
 from jaxfew.forest.growth import grow_tree, places
 from jaxfew.forest.splits import Features, Settings, chances, sum_by
 from jaxfew.forest.trees import Rows, Trees, descend, look_up, trees_at_once

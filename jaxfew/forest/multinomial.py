@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Real
 
-from jaxfew.batching import compiled
+from jaxfew.compiling import compiled
 
 PerLeaf = Float[Array, " leaves"]
 

@@ -8,7 +8,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxfew import optimize
-from jaxfew.batching import compiled, take_rows
+from jaxfew.batching import take_rows
+from jaxfew.compiling import compiled
 from jaxfew.forest.ensemble import Examples, Forest, count_by, for_each_tree, normalise
 from jaxfew.forest.growth import grow_tree
 from jaxfew.forest.multinomial import constrained_map

@@ -5,7 +5,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from jaxfew.batching import compiled, map_chunks, on_cpu
+from jaxfew.batching import map_chunks, on_cpu
+from jaxfew.compiling import compiled
 
 Rows = Float[Array, "n d"]
 Leaves = Int[Array, "trees n"]

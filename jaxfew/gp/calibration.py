@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from jaxfew import metrics, optimize
-from jaxfew.batching import compiled
+from jaxfew.compiling import compiled
 from jaxfew.gp import classes
 from jaxfew.gp.classes import PerClass
 from jaxfew.gp.posterior import Mask, Posterior

@@ -6,7 +6,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from jaxfew.batching import chunk_size, compiled, map_chunks
+from jaxfew.batching import chunk_size, map_chunks
+from jaxfew.compiling import compiled
 from jaxfew.gp import normal
 from jaxfew.gp.likelihoods import Binary, GaussianNoise
 from jaxfew.gp.mode import laplace_gram

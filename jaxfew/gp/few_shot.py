@@ -8,7 +8,8 @@ import jax.numpy as jnp
 from jaxtyping import Array
 
 from jaxfew import optimize
-from jaxfew.batching import compiled, fill_masked
+from jaxfew.batching import fill_masked
+from jaxfew.compiling import compiled
 from jaxfew.gp import calibration
 from jaxfew.gp.classes import Inference, average_label, class_moments, one_against_all
 from jaxfew.gp.likelihoods import Binary

@@ -4,7 +4,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from jaxfew.batching import compiled, count_rows, fill_masked, take_rows
+from jaxfew.batching import count_rows, fill_masked, take_rows
+from jaxfew.compiling import compiled
 from jaxfew.gp.posterior import Mask, as_mask
 from jaxfew.kernels.base import Inputs, Kernel
 from jaxfew.linalg import invert_lower, matmul

@@ -13,7 +13,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxfew import linalg
-from jaxfew.batching import chunk_size, compiled, map_chunks
+from jaxfew.batching import chunk_size, map_chunks
+from jaxfew.compiling import compiled
 from jaxfew.gp.posterior import Mask, as_mask, zero_masked
 from jaxfew.kernels import Intersection
 from jaxfew.kernels.base import as_matrix

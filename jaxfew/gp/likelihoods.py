@@ -14,6 +14,8 @@ from jaxfew.gp import normal
 
 
 class Likelihood(eqx.Module):
+    """How labels arise from the latent function."""
+
     @abc.abstractmethod
     def log_predictive(self, y: Array | float, mean: Array, variance: Array) -> Array:
         """log p(y) when the latent function is N(mean, variance)."""

@@ -15,7 +15,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jaxfew import linalg
-from jaxfew.batching import compiled, count_rows, fill_masked, map_chunks, sum_chunks, take_rows
+from jaxfew.batching import count_rows, fill_masked, map_chunks, sum_chunks, take_rows
+from jaxfew.compiling import compiled
 from jaxfew.gp.likelihoods import GaussianNoise
 from jaxfew.gp.posterior import (
     Mask,

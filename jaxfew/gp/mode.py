@@ -9,7 +9,7 @@ from jax.scipy.linalg import cho_solve
 from jaxtyping import Array
 
 from jaxfew import linalg
-from jaxfew.batching import compiled
+from jaxfew.compiling import compiled
 from jaxfew.gp import sites
 from jaxfew.gp.likelihoods import Binary, Probit, slope_and_curvature
 from jaxfew.gp.posterior import Mask, Posterior, fit_rows

@@ -7,6 +7,8 @@ import jax.numpy as jnp
 from jax.scipy.special import erfc
 from jaxtyping import Array
 
+from jaxfew.compiling import compiled
+
 Pair = tuple[Array, Array]
 
 _TAIL = 5.0
@@ -44,6 +46,7 @@ def _ratio_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Pair, Pai
     return (ratio, excess), (-ratio * excess * tangents[0], (1 - ratio * excess) * tangents[0])
 
 
+@compiled
 def probit_ratio(z: Array | float) -> Array:
     """pdf(z) / cdf(z), the slope of `log_cdf`.
 

@@ -7,7 +7,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jaxfew import linalg
-from jaxfew.batching import chunk_size, compiled, map_chunks
+from jaxfew.batching import chunk_size, map_chunks
+from jaxfew.compiling import compiled
 from jaxfew.gp.posterior import Posterior, prior_mean, zero_masked
 from jaxfew.kernels.base import Inputs
 from jaxfew.linalg import matmul

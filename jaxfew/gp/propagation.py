@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jaxfew import linalg
-from jaxfew.batching import compiled
+from jaxfew.compiling import compiled
 from jaxfew.gp import sites
 from jaxfew.gp.likelihoods import Binary, Probit, slope_and_curvature
 from jaxfew.gp.posterior import Mask, Posterior, fit_rows

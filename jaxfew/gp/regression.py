@@ -9,7 +9,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jaxfew import linalg
-from jaxfew.batching import compiled, count_rows, fill_masked, take_rows
+from jaxfew.batching import count_rows, fill_masked, take_rows
+from jaxfew.compiling import compiled
 from jaxfew.gp.likelihoods import GaussianNoise
 from jaxfew.gp.low_rank import LowRank
 from jaxfew.gp.posterior import (

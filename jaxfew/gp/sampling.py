@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxfew import linalg
-from jaxfew.batching import compiled
+from jaxfew.compiling import compiled
 from jaxfew.gp.posterior import Posterior
 from jaxfew.gp.prediction import predict
 from jaxfew.kernels.base import Inputs, Kernel

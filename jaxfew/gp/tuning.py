@@ -7,7 +7,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jaxfew import optimize
-from jaxfew.batching import compiled, fill_masked
+from jaxfew.batching import fill_masked
+from jaxfew.compiling import compiled, compiled_without_callbacks
 from jaxfew.gp import classes
 from jaxfew.gp.likelihoods import Binary, GaussianNoise
 from jaxfew.gp.posterior import Mask, Posterior, zero_masked
@@ -29,6 +30,7 @@ def left_out_log_probability(posterior: Posterior, y: Array) -> Float[Array, ""]
     return zero_masked(likelihood.log_predictive(y.T, mean.T, variance.T).T, posterior.mask).sum()
 
 
+@compiled_without_callbacks
 def tune(
     kernel: Kernel,
     x: Inputs,

@@ -14,7 +14,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, PyTree
 
 from jaxfew import optimize
-from jaxfew.batching import compiled, count_rows
+from jaxfew.batching import count_rows
+from jaxfew.compiling import compiled
 from jaxfew.optimize.ranges import as_float, has_parameters
 
 Inputs: TypeAlias = PyTree

@@ -7,7 +7,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jaxfew import gp
-from jaxfew.batching import chunk_size, compiled, map_chunks
+from jaxfew.batching import chunk_size, map_chunks
+from jaxfew.compiling import compiled
 from jaxfew.oneclass.scores import Kind, score
 
 Rows = Float[Any, "m *features"]

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jaxfew import gp
-from jaxfew.batching import compiled
+from jaxfew.compiling import compiled
 
 _WORST = 3
 

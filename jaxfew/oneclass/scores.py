@@ -6,7 +6,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jaxfew import gp
-from jaxfew.batching import chunk_size, compiled, count_rows, fill_masked, map_chunks
+from jaxfew.batching import chunk_size, count_rows, fill_masked, map_chunks
+from jaxfew.compiling import compiled
 from jaxfew.gp.posterior import Mask, as_mask, zero_masked
 from jaxfew.kernels.base import Inputs, Kernel
 

@@ -5,7 +5,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jaxfew import optimize
-from jaxfew.batching import compiled, count_rows, fill_masked
+from jaxfew.batching import count_rows, fill_masked
+from jaxfew.compiling import compiled
 from jaxfew.gp.posterior import Mask, Posterior, as_mask, masked_mean
 from jaxfew.kernels.base import Inputs, Kernel
 from jaxfew.oneclass.scores import Kind, fit, left_out_scores, score

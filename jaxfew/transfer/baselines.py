@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jaxfew import gp, optimize
-from jaxfew.batching import compiled
+from jaxfew.compiling import compiled
 from jaxfew.gp.posterior import as_mask, replace
 from jaxfew.kernels.base import Inputs, Kernel
 from jaxfew.linalg import matmul

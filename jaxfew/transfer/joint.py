@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from jaxfew import gp, optimize
-from jaxfew.batching import compiled
+from jaxfew.compiling import compiled, compiled_without_callbacks
 from jaxfew.gp.calibration import USUAL_LINK
 from jaxfew.gp.classes import average_label
 from jaxfew.gp.posterior import as_mask, fit_rows, masked_mean, replace
@@ -20,6 +20,7 @@ from jaxfew.transfer.tasks import stack_tasks
 _SHRINKAGE = 1.0
 
 
+@compiled_without_callbacks
 def fit_jointly(
     kernel: Kernel,
     x: Inputs,

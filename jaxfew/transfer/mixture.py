@@ -8,7 +8,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxfew import gp
-from jaxfew.batching import chunk_size, compiled, map_chunks
+from jaxfew.batching import chunk_size, map_chunks
+from jaxfew.compiling import compiled
 from jaxfew.kernels.base import Inputs, Kernel
 from jaxfew.linalg import matmul
 from jaxfew.transfer.coupling import Coupling, PerRow

@@ -7,7 +7,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from jaxfew.batching import compiled, take_rows
+from jaxfew.batching import take_rows
+from jaxfew.compiling import compiled
 from jaxfew.kernels.base import Inputs, Kernel
 from jaxfew.linalg import matmul
 from jaxfew.transfer import criteria, search, weighting

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxfew import forest
-from jaxfew.batching import compiled
+from jaxfew.compiling import compiled
 from jaxfew.forest.ensemble import count_by, normalise
 from jaxfew.linalg import matmul
 from jaxfew.vision import filters

@@ -6,7 +6,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jaxfew.batching import compiled
+from jaxfew.batching import map_chunks
+from jaxfew.compiling import compiled
 from jaxfew.vision import filters
 from jaxfew.vision.sift import Descriptors, Grid
 
@@ -14,6 +15,7 @@ Depth = Float[Array, "height width"]
 Kind = Literal["depth", "normals", "shape"]
 
 _BINS = 64
+_PIXELS_AT_ONCE = 10_000
 
 
 def _with_gaps(depth: Array) -> Depth:
@@ -22,13 +24,31 @@ def _with_gaps(depth: Array) -> Depth:
     )
 
 
+def _median(values: list[Array]) -> Array:
+    """Of the values that are not NaN, by counting: that is vectorised, and sorting is not."""
+    known = sum(jnp.where(jnp.isnan(each), 0.0, 1.0) for each in values)
+
+    def lower(middles: list[Array], candidate: Array) -> tuple[list[Array], None]:
+        twice_rank = sum(jnp.where(each <= candidate, 2.0, 0.0) for each in values)
+        twice_rank = jax.lax.optimization_barrier(twice_rank)
+        return [
+            jnp.where((twice_rank >= known + extra) & (candidate < old), candidate, old)
+            for extra, old in enumerate(middles)
+        ], None
+
+    far = jnp.full_like(values[0], jnp.inf)
+    low, high = jax.lax.scan(lower, [far, far], jnp.stack(values))[0]
+    return jnp.where(2 * known < len(values), jnp.nan, (low + high) / 2)
+
+
 @compiled
 def clean_depth(depth: Depth, size: int = 5) -> Depth:
     """The median of the known depths in each window (5.8.2), or NaN if most are missing."""
     padded = jnp.pad(_with_gaps(depth), size // 2, mode="edge")
     starts = [(row, column) for row in range(size) for column in range(size)]
-    windows = jnp.stack([jax.lax.dynamic_slice(padded, start, depth.shape) for start in starts])
-    return jnp.where(jnp.isnan(windows).mean(axis=0) > 0.5, jnp.nan, jnp.nanmedian(windows, axis=0))
+    windows = [jax.lax.dynamic_slice(padded, start, depth.shape).ravel() for start in starts]
+    windows = jax.lax.optimization_barrier(windows)
+    return map_chunks(_median, windows, _PIXELS_AT_ONCE).reshape(depth.shape)
 
 
 def _slope(values: Depth, axis: int, spacing: Array | float) -> Depth:

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from jaxfew.batching import compiled
+from jaxfew.compiling import compiled
 from jaxfew.vision import filters
 from jaxfew.vision.sift import Descriptors
 

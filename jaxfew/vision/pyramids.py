@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxfew import kernels
-from jaxfew.batching import compiled
+from jaxfew.compiling import compiled
 
 Kind = Literal["counts", "frequencies", "binary"]
 Words = Int[Array, "*trees points"]

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jaxfew.batching import compiled
+from jaxfew.compiling import compiled
 from jaxfew.vision import filters
 from jaxfew.vision.gradients import hog
 

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from jaxfew.batching import compiled
+from jaxfew.compiling import compiled
 from jaxfew.linalg import matmul
 from jaxfew.vision import filters
 from jaxfew.vision.filters import Colour, Grey
@@ -18,6 +18,8 @@ _FAINT = 0.002  # Gradients this small, per pixel, are mostly rounding and compr
 
 
 class Descriptors(NamedTuple):
+    """Local features, and where they are."""
+
     values: Float[Array, "*batch points size"]
     positions: Float[Array, "points 2"]
     """Row and column, as fractions of the image's height and width."""

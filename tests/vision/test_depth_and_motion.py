@@ -68,3 +68,13 @@ def test_a_rope_is_cut_out_wherever_it_lies(rng):
     centres, diameters = vision.find_rope(scans[1])
     assert abs(centres - 57).max() <= 1 and abs(diameters - 40).max() <= 2
     assert_close(*(vision.rope_features(scan, 2) for scan in scans), 1e-5)
+
+
+def test_cleaning_is_the_median_of_the_known_depths(rng):
+    depth = rng.integers(1, 30, (12, 9)) * (rng.random((12, 9)) > 0.4)
+    padded = np.pad(np.where(depth > 0, depth, np.nan), 2, "edge")
+    windows = np.lib.stride_tricks.sliding_window_view(padded, (5, 5)).reshape(12, 9, 25)
+    enough = np.isnan(windows).mean(axis=2) < 0.5
+    cleaned = np.asarray(vision.clean_depth(depth))
+    assert (cleaned[enough] == np.nanmedian(windows[enough], axis=1)).all()
+    assert np.isnan(cleaned[~enough]).all() and 0 < enough.mean() < 1

@@ -1,0 +1,47 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxfew import compiling
+
+
+def test_a_new_float_does_not_compile_again():
+    traces = []
+    scale = compiling.compiled(lambda x, factor: traces.append(None) or x * factor)
+    assert [scale(jnp.ones(()), factor) for factor in (2.0, 3.0)] == [2, 3]
+    assert len(traces) == 1
+
+
+def test_other_leaves_are_static_on_the_way_in_and_out():
+    repeat = compiling.compiled(lambda x, count, then: (then(jnp.tile(x, count)), None, then, "ok"))
+    for count, then in ((1, jnp.sin), (2, jnp.sin), (2, jnp.cos)):
+        values, *others = repeat(np.zeros(1), count, then=then)
+        assert values.tolist() == [then(0.0)] * count and others == [None, then, "ok"]
+
+
+def test_only_tiny_direct_calls_skip_the_optimiser(monkeypatch):
+    used, tiny = [], jnp.ones((16, 4))
+
+    def recording(function, **options):
+        return lambda *given: used.append(bool(options)) or function(*given)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(jax, "jit", recording)
+        total = compiling.compiled(jnp.sum)
+    monkeypatch.setattr(compiling, "on_cpu", lambda: True)
+    total(tiny), total(jnp.ones((4000, 1))), jax.jit(lambda: total(tiny))(), jax.grad(total)(tiny)
+    assert used == [True, False, False, False]
+
+
+def test_a_callback_never_sees_stale_data():
+    traces, data = [], [1.0]
+
+    @compiling.compiled_without_callbacks
+    def shifted(x, by=None):
+        traces.append(None)
+        return x + (by() if by else 0)
+
+    assert [shifted(x) for x in (1.0, 2.0)] == [1, 2] and len(traces) == 1
+    assert shifted(1.0, by=data.__len__) == 2
+    data.append(0)
+    assert shifted(1.0, by=data.__len__) == 3
