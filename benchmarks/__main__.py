@@ -1,41 +1,42 @@
-"""Print Markdown tables of speed ratios or of quality. Run it on an idle machine."""
+"""Run benchmarks, on an idle machine, and print their tables or write the results page."""
 
 import argparse
-import importlib
-import pkgutil
-import platform
+import subprocess
+import sys
 
-import jax
-import joblib
-
-import benchmarks
-from benchmarks import timing
-from benchmarks.report import print_header
+from benchmarks import page
 
 
-def cases(kind):
-    """What the modules beside this one list as their SPEED or QUALITY."""
-    names = (module.name for module in pkgutil.iter_modules(benchmarks.__path__))
-    modules = [importlib.import_module(f"benchmarks.{name}") for name in names if name[0] != "_"]
-    return {case.__name__: case for module in modules for case in getattr(module, kind, [])}
+def run(name):
+    """In a process of its own, so that no benchmark finds another's compiled code."""
+    script = f"from benchmarks import page; page.run({name!r})"
+    lines = []
+    with subprocess.Popen(
+        [sys.executable, "-u", "-c", script], stdout=subprocess.PIPE, encoding="utf-8"
+    ) as process:
+        for line in process.stdout:
+            print(line, end="", flush=True)
+            lines.append(line)
+    if process.returncode:
+        raise SystemExit(f"{name} failed")
+    return "".join(lines)
 
 
 def main():
-    speed, quality = cases("SPEED"), cases("QUALITY")
-    groups = {"speed": speed, "quality": quality}
+    everything = page.names()
+    speed = page.names("Speed")
+    groups = {"all": everything, "speed": speed, "quality": everything[len(speed) :]}
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    known = [*groups, *speed, *quality]
-    parser.add_argument("names", nargs="*", default=["speed"], help=", ".join(known))
-    names = [n for name in parser.parse_args().names for n in groups.get(name, [name])]
-    if unknown := set(names) - set(known):
+    parser.add_argument("names", nargs="*", help=", ".join([*groups, *everything]))
+    parser.add_argument("--write", action="store_true", help="put the tables in docs/results.md")
+    arguments = parser.parse_args()
+    names = [each for name in arguments.names or ["speed"] for each in groups.get(name, [name])]
+    if unknown := set(names) - set(everything):
         parser.error(f"unknown benchmarks: {', '.join(sorted(unknown))}")
-    device, cores = jax.devices()[0].device_kind, joblib.cpu_count()
-    print(f"Python {platform.python_version()}, JAX {jax.__version__}, {device}, {cores} cores")
-    if speed.keys() & names:
-        print_header(*timing.HEADER)
-    for name, case in (speed | quality).items():
-        if name in names:
-            case()
+    for name in names:
+        tables = run(name)
+        if arguments.write:
+            page.write({name: tables})
 
 
 main()

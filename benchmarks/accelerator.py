@@ -72,7 +72,10 @@ def agreement():
 
 
 def forest_strategies():
-    """Why the forest keeps two ways to go through its trees."""
+    """Two ways through a forest
+
+    A CPU takes the trees one at a time, and an accelerator all at once.
+    """
     x, labels = jnp.asarray(normal(1000, 64)), jnp.asarray(normal(1000) > 0, int)
     print_header("100 trees on 1,000 rows", "Growing", "Predicting")
     for title, cpu in (("One at a time", True), ("All at once", False)):
@@ -87,6 +90,12 @@ def forest_strategies():
 
 
 def accelerator():
+    """On a GPU
+
+    Beside GPyTorch on the same card, with scores compared to the CPU's. Speed on GPUs and TPUs is
+    **unmeasured**. On an H100 with JAX 0.11.2, 801 of the 810 tests of version 0.1.0 passed; the
+    other nine were mended, but have not run there since.
+    """
     if jax.default_backend() != "gpu":
         print("\nJAX finds no GPU, so there is nothing to compare with GPyTorch on one.")
         return
@@ -95,6 +104,3 @@ def accelerator():
     for rows in (2000, 16_000):
         core_speed.evidence_gradient(rows)
     agreement()
-
-
-QUALITY = [accelerator, forest_strategies]

@@ -32,7 +32,11 @@ def georgia_tech():
 
 
 def action_recognition():
-    """The codebook is learned again for each person. Only the interest points are reused."""
+    """Actions
+
+    Leaving one person out, with the codebook learned again each time. The second table has the ROC
+    AUC for each action (5.6.3), and the command draws the curves in `actions-roc.png`.
+    """
     tables = []
     print_header("Videos", "Recognised", "Target")
     for load, target in ((weizmann, 90), (georgia_tech, 95)):
@@ -88,7 +92,10 @@ def video_speed():
 
 
 def colour_with_depth():
-    """Kernel weights as in 5.8.2. The 21 pairs are far too few to measure an accuracy."""
+    """Colour with depth
+
+    The kernel weights of 5.8.2, learned on 21 pairs. That is too few for a claim about accuracy.
+    """
     paths = sorted(data_folder("rgbd").rglob("*_depthcrop.png"))
     labels = [path.parts[-3] for path in paths]
     photos = [path.with_name(path.name.replace("depthcrop", "crop")) for path in paths]
@@ -102,6 +109,3 @@ def colour_with_depth():
     model = GPClassifier(kernel=kernels.WeightedSum(each)).fit(np.hstack([*parts.values()]), labels)
     print_header(*parts)
     print_row(*(f"{weight:.2f}" for weight in model.kernel_.weights / model.kernel_.weights.sum()))
-
-
-QUALITY, SPEED = [action_recognition, colour_with_depth], [video_speed]

@@ -20,6 +20,20 @@ from jaxfew.estimators import GPClassifier
 
 SPLITS, KINDS = 50, oneclass.KINDS[:4]
 NAMES = [f"{fit}, {kind}" for fit in ("Regression", "Laplace", "EP") for kind in KINDS] + ["Parzen"]
+PUBLISHED = {
+    "Regression, variance": (0.692, 0.766),
+    "Regression, mean": (0.693, 0.736),
+    "Regression, probability": (0.696, 0.761),
+    "Regression, heuristic": (0.696, 0.755),
+    "Laplace, variance": (0.686, 0.758),
+    "Laplace, mean": (0.684, 0.745),
+    "Laplace, probability": (0.684, 0.748),
+    "EP, variance": (0.685, 0.757),
+    "EP, mean": (0.683, 0.744),
+    "EP, probability": (0.683, 0.747),
+    "SVDD, 0.5": (0.690, 0.739),
+    "SVDD, 0.9": (0.685, 0.746),
+}
 
 
 @functools.cache
@@ -84,6 +98,13 @@ def experiment(gram, name, against, count, splits, everything=False):
 
 
 def poster():
+    """One class against the background
+
+    The poster's table and Table 5.2: the mean AUC of 101 classes from 15 images, over 50 splits
+    (five for the GMM), with the published figure in brackets. The SIFT cell sizes and the weight of
+    colour were chosen on a third of these classes. The codebook is shared by all classes, and saw
+    five images of each without their labels. Each class has at most 35 images here.
+    """
     classes = sorted(set(datasets.caltech()[1]) - {datasets.BACKGROUND})
     table = [
         np.mean(
@@ -99,10 +120,16 @@ def poster():
     for name, row in zip(
         [*NAMES, "SVDD, 0.5", "SVDD, 0.9", "GMM"], np.transpose(table), strict=True
     ):
-        print_row(name, *(f"{auc:.4f}" if auc > 0.99 else f"{auc:.3f}" for auc in row))
+        theirs = [f" ({auc:.3f})" for auc in PUBLISHED.get(name, ())] or ["", ""]
+        print_row(name, f"{row[0]:.3f}{theirs[0]}", f"{row[1]:.3f}{theirs[1]}", f"{row[2]:.4f}")
 
 
 def poster_studies():
+    """Sub-categories, training sizes and smoothness
+
+    ROC AUC for 5.5.3 to 5.5.5, with the colour pyramid and 20 splits. At beta 30 the float32
+    variance rounds to the prior's; `kind="log_explained"` is for that.
+    """
     gram = gram_of("sift")
 
     def row(title, gram, *task):
@@ -132,7 +159,12 @@ class _AsOnImages(GPClassifier):
 
 
 def all_classes():
-    """`GPClassifier` as `OnImages` sets it up. The peers get the same rows, at their best scale."""
+    """All 101 classes
+
+    Accuracy over three draws, of `GPClassifier` as `OnImages` sets it up. The peers get the same
+    rows. Logistic regression has the better of two regularisations, judged on the test images.
+    jaxfew's kernel was chosen on other draws.
+    """
     labels = datasets.caltech()[1]
     kept = labels != datasets.BACKGROUND
     print_header("Features", "Per class", "jaxfew", "Logistic", "Centroid")
@@ -152,6 +184,3 @@ def all_classes():
                     for model in models
                 )
             print_row(kind, count, *(f"{each:.1f}" for each in (ours, max(logistic), centroid)))
-
-
-QUALITY = [poster, poster_studies, all_classes]

@@ -3,13 +3,17 @@
 import collections
 import functools
 import itertools
+import typing
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 
 from benchmarks import datasets, transfer_quality
 from benchmarks.report import print_header, print_row
-from jaxfew import gp, kernels, metrics
+from jaxfew import gp, kernels, metrics, transfer
 from jaxfew.estimators import ForestClassifier, SiftWords, TransferGP
+from jaxfew.readers import wordnet
 
 TARGETS = [
     "butterfly",
@@ -79,6 +83,18 @@ def _rows(kind, like_background, draws, methods):
 
 
 def caltech_transfer():
+    """Caltech targets
+
+    Mean average precision on the thesis's 13 targets, with 200 background images and 30 examples of
+    each of 100 other classes (5.3.3). The column "Thesis" is its method, run here. The first three
+    rows have 20 draws of each target, the others 5, and the second table one. "Pyramid match" is
+    the thesis's kernel on `SiftWords`; the other rows have the Gaussian kernel of `OnImages`. As a
+    test of harm, the support is also four sets of background images. The weighting was chosen on
+    other draws of these targets and of the handwriting below.
+
+    The aim is to lead the thesis's method by 8, 7 and 4 points. It is **missed at ten examples**,
+    and with the stronger Gaussian kernel at all three.
+    """
     print_header("Features", "Support", "Examples", *transfer_quality.METHODS[:3])
     _rows("sift, pyramid match", False, DRAWS, 3)
     for kind, like_background in [("sift, pyramid match", True), ("sift", False), ("dino", False)]:
@@ -88,8 +104,51 @@ def caltech_transfer():
     _rows("sift, pyramid match", False, 1, 6)
 
 
+@functools.partial(jax.jit, static_argnames="criterion")
+def _thesis_method(kernel, candidates, x, y, support, queries, truth, mask, criterion):
+    allowed = jnp.broadcast_to(candidates[:, None], support.shape)
+    options = {"support_mask": allowed, "criterion": criterion, "best": 1}
+    model = transfer.fit(kernel, x, y, support, transfer_quality.NOISE, **options)
+    precision = metrics.average_precision(truth, transfer.predict(model, queries)[0], mask)
+    return precision, model.rho[model.weight.argmax()]
+
+
+def transfer_studies():
+    """Criteria, WordNet and rho
+
+    The thesis's method, which borrows from one class, with the pyramid match and five draws of each
+    target (5.3.3). Cells give the mean average precision / the mean rho of the chosen class.
+    WordNet's data must be where NLTK finds it.
+    """
+    labels, kernel = datasets.caltech()[1], kernel_on("sift, pyramid match")
+    classes = sorted(set(labels) - {datasets.BACKGROUND})
+    likeness = {
+        target: wordnet.similarity(target, [c for c in classes if c != target], "resnik")
+        for target in TARGETS
+    }
+
+    def cell(criterion, count, examples):
+        y, results = np.repeat([1, -1], [examples, 200]), []
+        for target, seed in itertools.product(TARGETS, range(5)):
+            x, support, _, *test = episode(labels, target, examples, seed, False)
+            candidates = transfer.preselect(likeness[target], count)
+            results.append(_thesis_method(kernel, candidates, x, y, support, *test, criterion))
+        return "{:.3f} / {:.2f}".format(*np.mean(results, axis=0))
+
+    print_header("Criterion", "Candidates", "1 example", "3", "10")
+    cases = [(criterion, 100) for criterion in typing.get_args(transfer.criteria.Criterion)]
+    for case in [*cases, ("average_precision", 10), ("average_precision", 3)]:
+        print_row(*case, *(cell(*case, examples) for examples in (1, 3, 10)))
+
+
 def okapi():
-    """Binary bags of 1,500 forest words, and 50 trees with the features and limits of Table B.2."""
+    """One given support class
+
+    ROC AUC of okapi against the background (5.2), over five draws. The first two columns learn
+    alone, and the next two take only the support's codebook. The features are the thesis's binary
+    bags of 1,500 forest words. Forests have 50 trees, one threshold, and the other limits of Table
+    B.2.
+    """
     paths, labels = datasets.caltech()
     used = np.isin(labels, ["okapi", "gerenuk", "chair", datasets.BACKGROUND])
     paths, labels, rng = paths[used], labels[used], np.random.default_rng(0)
@@ -155,6 +214,3 @@ def okapi():
     print_header("Support", "Examples", *methods)
     for key in sorted(results):
         print_row(*key, *(f"{mean:.3f}" for mean in np.mean(results[key], axis=0)))
-
-
-QUALITY = [caltech_transfer, okapi]

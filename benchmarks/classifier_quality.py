@@ -63,6 +63,18 @@ def calibration_error(confidence, correct):
 
 
 def few_shot():
+    """Few examples per class
+
+    Accuracy in percent / log loss, with 20, 8 and 4 draws and up to 2,000 test rows each. All
+    methods get the raw features. The SVM has a 3 x 3 grid with three folds and Platt scaling,
+    except at one example per class. "GP" is scikit-learn's, tuned only up to 100 rows. jaxfew's
+    priors and link were chosen on these three sets and scikit-learn's digits and wine, with other
+    draws.
+
+    The calibration error is jaxfew's (top label, 15 bins of equal mass): the mean over draws, and
+    with the draws pooled. The aim is under 0.05 from five examples up. It is **missed at five**,
+    where 50 to 180 left-out rows are too few to pin down one model's accuracy.
+    """
     warnings.simplefilter("ignore")
     print_header("Data", "Per class", *METHODS, "Calibration error", "Pooled")
     for load in (datasets.usps, datasets.letters, datasets.alphadigits):
@@ -86,7 +98,11 @@ def few_shot():
 
 
 def usps_three_against_five():
-    """The published values are those of Rasmussen and Williams (2006)."""
+    """USPS, 3 against 5
+
+    The negative log evidence and the test errors, beside those in Rasmussen and Williams, *Gaussian
+    Processes for Machine Learning*. "Tuned" is where `gp.tune` gets from that row.
+    """
     (x, y), (queries, truth) = (datasets.usps("usps_3v5", part) for part in ("train", "test"))
     published = [
         (gp.laplace, 3, 0, "222.39, 35"),
@@ -103,6 +119,3 @@ def usps_three_against_five():
             tuned = "" if size else f"{gp.tune(kernel, x, y, method.__name__).loss:.2f}"
             ours = f"{-posterior.log_evidence:.2f}, {errors}"
             print_row(precision, method.__name__, f"{length}, {size}", ours, expected, tuned)
-
-
-QUALITY = [few_shot, usps_three_against_five]

@@ -1,6 +1,5 @@
 """Laplace, EP and many classes. All but the episodes need USPS in JAXFEW_DATA."""
 
-import os
 import warnings
 
 import jax
@@ -12,7 +11,8 @@ from sklearn.linear_model import LogisticRegression
 
 from benchmarks import datasets
 from benchmarks.classifier_quality import grid_searched_svm, their_gp
-from benchmarks.timing import agree, compare, precisions, time_peers
+from benchmarks.report import print_header
+from benchmarks.timing import HEADER, agree, compare, precisions, time_peers
 from jaxfew import batching, gp, kernels
 from jaxfew.estimators import GPClassifier
 
@@ -108,4 +108,14 @@ def episodes():
     compare("1,000 five-way episodes", "float32", lambda: run(data), peers, 25, check)
 
 
-SPEED = [laplace_tuning, ep_gradient, ten_classes] * ("JAXFEW_DATA" in os.environ) + [episodes]
+def classifier_speed():
+    """Laplace, EP and many classes
+
+    On USPS, except the episodes. Tuned classifiers are checked to be no worse than the peer's. The
+    float64 rows are bound by matrix products and factorisations.
+    """
+    print_header(*HEADER)
+    laplace_tuning()
+    ep_gradient()
+    ten_classes()
+    episodes()

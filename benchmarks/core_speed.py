@@ -9,7 +9,8 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF, ConstantKernel, WhiteKernel
 from sklearn.metrics.pairwise import additive_chi2_kernel
 
-from benchmarks.timing import compare, precisions, time_peers
+from benchmarks.report import print_header
+from benchmarks.timing import HEADER, compare, precisions, time_peers
 from jaxfew import batching, gp, kernels, oneclass
 
 NOISE = 0.01
@@ -141,4 +142,22 @@ def width_sweep():
         compare("256 widths by leave-one-out", precision, lambda f=run: f(gammas), peers, 2)
 
 
-SPEED = [small_tasks, evidence_gradient, large_variance, histogram_grams, width_sweep]
+def core_speed():
+    """Kernels and regression
+
+    Why targets are missed:
+
+    - **Evidence and gradient.** XLA allocates about 100 MB of temporaries afresh at each call in
+      float32, and the page faults are a quarter of the time. JAX 0.12 also runs LAPACK on one
+      thread.
+    - **Variance at n = 4,096.** It is bound by matrix products. XLA's float64 product reaches two
+      thirds of OpenBLAS's speed here.
+    - **256 widths.** The factorisations and triangular solves alone take most of the time, in
+      tinygp as in jaxfew, which also checks each matrix for jitter.
+    """
+    print_header(*HEADER)
+    small_tasks()
+    evidence_gradient()
+    large_variance()
+    histogram_grams()
+    width_sweep()

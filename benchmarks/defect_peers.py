@@ -23,8 +23,13 @@ def _network(name):
     return transformers.AutoModel.from_pretrained(name).eval().requires_grad_(False)
 
 
-def _squares(a, b):
-    return np.maximum(np.sum(a**2, 1)[:, None] + np.sum(b**2, 1) - 2 * a @ b.T, 0)
+def image_features(paths):
+    """DINOv2's summary of each file, as `transformers` gives it, in batches of eight."""
+    import torch
+
+    pixels = torch.cat([_pixels(path, lambda *_: (224, 224))[0] for path in paths])
+    network = _network("facebook/dinov2-small")
+    return np.vstack([network(part).pooler_output.numpy() for part in pixels.split(8)])
 
 
 class NearestPatch:
@@ -32,10 +37,14 @@ class NearestPatch:
 
     def fit(self, described):
         self.bank = np.vstack([grid.reshape(-1, grid.shape[2]) for grid, _ in described])
+        self.halves = np.sum(self.bank**2, axis=1) / 2
         return self
 
     def inspect(self, grid, size):
-        distances = _squares(grid.reshape(-1, grid.shape[2]), self.bank).min(axis=1)
+        rows = grid.reshape(-1, grid.shape[2])
+        closeness = rows @ self.bank.T
+        closeness -= self.halves
+        distances = np.maximum(np.sum(rows**2, axis=1) - 2 * closeness.max(axis=1), 0)
         heat = Image.fromarray(distances.reshape(grid.shape[:2])).resize(
             size, Image.Resampling.BILINEAR
         )

@@ -1,16 +1,19 @@
 """Defect localisation on the magnetic tiles, beside the nearest-neighbour methods."""
 
 import functools
+import tempfile
 import warnings
+from pathlib import Path
 
 import numpy as np
+from PIL import Image
 from sklearn.metrics import roc_auc_score
 
 from benchmarks.defect_peers import AnomalyDino, NearestPatch, PatchCore
-from benchmarks.report import data_folder, print_header, print_row
-from benchmarks.timing import compare, time_peers
-from jaxfew import oneclass
-from jaxfew.estimators import DefectDetector, FewExamplesWarning
+from benchmarks.report import data_folder, missed, print_header, print_row
+from benchmarks.timing import compare, duration, time_peers, timed
+from jaxfew import oneclass, store
+from jaxfew.estimators import DefectDetector, FewExamplesWarning, memory
 from jaxfew.estimators.inspection import Inspection
 from jaxfew.estimators.localisation import PixelCounts
 from jaxfew.estimators.patches import DinoPatches
@@ -111,6 +114,14 @@ def nearest_on_own_features(model, train):
 
 
 def magnetic_tiles():
+    """Magnetic tiles
+
+    Image AUC / pixel AUC / AUPRO over five draws, on every sixth good and every third flawed test
+    image (155), since the peers are slow. "Nearest patch" has jaxfew's own features, maps and
+    pooling, and all of its patches. AnomalyDINO runs without masking and rotations. PatchCore has
+    ResNet-50 in place of the wide one, and keeps all patches. The defaults were chosen on two other
+    samples of the test images, of which one overlaps this one.
+    """
     pool, good, flawed = tiles()
     described = {peer: functools.cache(peer.describe) for peer in (AnomalyDino, PatchCore)}
 
@@ -134,7 +145,72 @@ def magnetic_tiles():
         )
 
 
+def all_tiles():
+    """All test tiles
+
+    The mean of five draws on all 695 test images, which include those that the defaults were chosen
+    on. The good images that score highest show stains and scratches, and many of the missed flaws
+    are thin cracks along the grinding marks.
+
+    The last column is the image AUC before and after `add --novel` with one photo of each kind of
+    flaw, without the test images that look like shots of the same parts.
+    """
+    folder = data_folder("magnetic_tile")
+    pool, test = find_images(folder / "train"), find_images(folder / "test")
+    kinds = np.array([path.parent.name for path in test])
+    good, flawed = ([p for p in test if (p.parent.name == "good") == g] for g in (True, False))
+    print_header("Good images", "Image AUC", "Target", "Pixel AUC", "AUPRO", "Five flawed photos")
+    for count, target in ((1, 0.88), (4, 0.93), (16, 0.95)):
+        models = [_Remembering().fit(draw(pool, count, seed)) for seed in range(DRAWS)]
+        image, *pixel = np.mean([measure(of_detector(m), good, flawed) for m in models], axis=0)
+        taught = ""
+        if count == 4:
+            areas = [_with_flaws(model, test, kinds, seed) for seed, model in enumerate(models)]
+            taught = "{:.3f} to {:.3f}".format(*np.mean(areas, axis=0))
+        verdict = f"{target}{missed(image >= target)}"
+        print_row(count, f"{image:.3f}", verdict, *(f"{each:.3f}" for each in pixel), taught)
+
+
+def _with_flaws(model, test, kinds, seed):
+    rng, flawed = np.random.default_rng(seed), np.flatnonzero(kinds != "good")
+    shown = [rng.choice(np.flatnonzero(kinds == kind)) for kind in np.unique(kinds[flawed])]
+    parts = memory.same_parts(np.array([memory.signature(model._patches(p)) for p in test]))
+    others = np.flatnonzero(~np.isin(parts, parts[shown]))[::3]
+
+    def area():
+        scores = model.score_samples([test[index] for index in others])
+        return roc_auc_score(kinds[others] == "good", scores)
+
+    before = area()
+    model.calibrate([test[index] for index in shown])
+    return before, area()
+
+
+def many_good_images():
+    """From 10 to 1,000 good images
+
+    `DefectDetector` on good tiles, some of them mirrored to make up the number. The first row
+    includes compiling.
+    """
+    folder = data_folder("magnetic_tile")
+    paths = [path for path in find_images(folder) if path.parent.name == "good"]
+    photos = [np.asarray(Image.open(path).convert("L")) for path in draw(paths, len(paths), 0)]
+    photos += [photo[:, ::-1] for photo in photos]
+    print_header("Good images", "Fit", "Model file", "Scoring an image")
+    for count in (10, 100, 1000):
+        fitting, model = timed(lambda count=count: DefectDetector().fit(photos[:count]))
+        scoring = min(timed(lambda m=model: m.score_samples(photos[-10:]))[0] for _ in range(2))
+        with tempfile.TemporaryDirectory() as scratch:
+            store.save(model, path := Path(scratch, "model"))
+            size = f"{path.stat().st_size / 1e6:.1f} MB"
+        print_row(f"{count:,}", duration(fitting), size, duration(scoring / 10))
+
+
 def tile_false_alarms():
+    """False alarms on tiles
+
+    20 draws of 40 good images, on the same sample.
+    """
     (pool, good, flawed), results = tiles(), []
     for seed in range(20):
         model = _Remembering().fit(draw(pool, 40, seed))
@@ -172,6 +248,3 @@ def defect_speed():
             2,
             same_sizes,
         )
-
-
-QUALITY, SPEED = [magnetic_tiles, tile_false_alarms], [defect_speed]

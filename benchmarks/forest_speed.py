@@ -6,8 +6,8 @@ from scipy.optimize import brentq
 from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
 
 from benchmarks import datasets
-from benchmarks.report import print_row
-from benchmarks.timing import agree, best_time, compare, duration, time_peers
+from benchmarks.report import print_header, print_row
+from benchmarks.timing import HEADER, agree, best_time, compare, duration, time_peers
 from jaxfew import forest
 from jaxfew.estimators import ForestClassifier
 
@@ -93,4 +93,14 @@ def constrained_map():
     compare(work, "float32", lambda: batched(*arrays), peers, 50, agree(1e-5))
 
 
-SPEED = [forests, constrained_map]
+def forest_speed():
+    """Growing and using forests
+
+    Forests are checked for accuracy within half a point. The 230 x 1,500 table is synthetic, and
+    the other is the UCI letters. There, half of the time is five passes over the rows at each
+    level, at about 2 ns a row each, which XLA does not merge. The figures rely on fusion barriers
+    that JAX 0.9 ignores.
+    """
+    print_header(*HEADER)
+    forests()
+    constrained_map()

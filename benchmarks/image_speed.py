@@ -10,8 +10,10 @@ import numpy as np
 from PIL import Image
 
 from benchmarks import datasets
+from benchmarks.actions import video_speed
+from benchmarks.defects import defect_speed
 from benchmarks.report import print_header, print_row
-from benchmarks.timing import best_time, compare, duration, time_peers
+from benchmarks.timing import HEADER, best_time, compare, duration, time_peers
 from jaxfew import vision
 from jaxfew.estimators import DinoFeatures, GPClassifier, HogFeatures, OnImages
 from jaxfew.readers import read_image
@@ -112,10 +114,28 @@ def _memory_row(count):
 
 
 def folder_memory():
+    """Memory for a large folder
+
+    HOG features of Caltech files, each count in a process of its own.
+    """
     print_header("Images", "Peak memory beside the features")
     for count in (1000, 10_000):
         script = f"import {__name__} as s; s._memory_row({count})"
         subprocess.run([sys.executable, "-c", script], check=True)
 
 
-SPEED, QUALITY = [dense_sift, frames_a_second, dino], [folder_memory]
+def image_speed():
+    """Images, video and heat maps
+
+    SIFT descriptors are checked for a median cosine above 0.97 with OpenCV's, which bins angles
+    differently. DINOv2's image and patch features are checked to 1e-3; both sides are bound by
+    float32 matrix products, and its target would take 175 GFLOP/s where XLA reaches 155. The heat
+    maps come from models of 16 tiles by different methods, whose accuracy is
+    [below](#magnetic-tiles).
+    """
+    print_header(*HEADER)
+    dense_sift()
+    frames_a_second()
+    dino()
+    video_speed()
+    defect_speed()

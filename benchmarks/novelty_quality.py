@@ -57,6 +57,14 @@ def measure(path, size):
 
 
 def adbench():
+    """ADBench
+
+    Mean ROC AUC over the tables, trained on normal rows only, with 20, 8 and 3 draws at the three
+    sizes. A table with too few normal rows gives two thirds of them. Each draw scores up to 1,000
+    other normal rows and 500 anomalies. Peers get standardised columns and their default settings.
+    The default kernel was chosen on 15 of these tables, with other draws; "unseen" is the other 14.
+    "Most false alarms" is the worst table's mean.
+    """
     warnings.simplefilter("ignore")
     paths = sorted(data_folder("adbench").glob("*.npz"), key=lambda p: int(p.name.split("_")[0]))
     for size in DRAWS:
@@ -68,6 +76,3 @@ def adbench():
             means = (f"{np.mean([table[key] for table in part]):.3f}" for key in part[0])
             worst = max(table["False alarms"] for table in part)
             print_row(size, f"{len(part)}, {name}", *means, f"{worst:.3f}")
-
-
-QUALITY = [adbench]

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchmarks.report import print_row
-from benchmarks.timing import best_time, compare, duration, time_peers
+from benchmarks.report import missed, print_header, print_row
+from benchmarks.timing import HEADER, best_time, compare, duration, time_peers
 from jaxfew import store
 from jaxfew.estimators import OneClassGP
 
@@ -30,7 +30,7 @@ def rows(count):
 def one_row():
     model, row = OneClassGP().fit(rows(100)), rows(1)
     _, first, best = best_time(lambda: model.score_samples(row))
-    verdict = "under 1 ms" + ("" if best < 1e-3 else " (missed)")
+    verdict = "under 1 ms" + missed(best < 1e-3)
     times = duration(best), duration(first - best)
     print_row("`score_samples`, one row", "float32", *times, "", "", "", verdict)
 
@@ -39,7 +39,8 @@ def ten_times_the_queries():
     model, few, many = OneClassGP().fit(rows(100)), rows(20_000), rows(200_000)
     short, long = (best_time(lambda x=x: model.score_samples(x))[2] for x in (few, many))
     times = duration(long), "", "itself, on 20,000", duration(short), f"{long / short:.3g} times"
-    print_row("`score_samples`, 200,000 rows", "float32", *times, "at most 10 times")
+    verdict = "at most 10 times" + missed(long <= 10 * short)
+    print_row("`score_samples`, 200,000 rows", "float32", *times, verdict)
 
 
 def predict_command():
@@ -60,4 +61,13 @@ def predict_command():
         compare(work, "float32", lambda: run("-m", "jaxfew", "predict", ours, data), peers, 1)
 
 
-SPEED = [one_row, ten_times_the_queries, predict_command]
+def novelty_speed():
+    """Scoring rows
+
+    The model has 100 rows of 20 columns. The command finds its compiled code cached. Ten times the
+    work takes a little more than ten times as long once it leaves the processor's cache.
+    """
+    print_header(*HEADER)
+    one_row()
+    ten_times_the_queries()
+    predict_command()

@@ -14,6 +14,10 @@ def print_header(*cells):
     print_row(*["---"] * len(cells))
 
 
+def missed(met):
+    return "" if met else " (**missed**)"
+
+
 def data_folder(name):
     if "JAXFEW_DATA" not in os.environ:
         raise SystemExit(f"Set JAXFEW_DATA to the folder that holds {name}/; see docs/results.md.")

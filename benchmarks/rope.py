@@ -37,6 +37,10 @@ def render(lines, seed, flaws=0, slip=False):
 
 
 def synthetic_rope():
+    """A rendered rope
+
+    ROC AUC over blocks of a **synthetic** rope, trained on 100,000 lines.
+    """
     good = [render(20_000, seed)[0] for seed in range(5)]
     plain, periodic = (DefectDetector(0.2, features="hog", period=p).fit(good) for p in (None, LAY))
     rows = np.vstack([plain.patcher_(scan, None).features[0] for scan in good])
@@ -52,6 +56,3 @@ def synthetic_rope():
         scores = [model.inspect(scan).patches[0] for model in (plain, periodic)]
         scores += [-peer.score_samples(queries) for peer in peers]
         print_row(name, *(f"{roc_auc_score(flawed[::20], each):.3f}" for each in scores))
-
-
-QUALITY = [synthetic_rope]

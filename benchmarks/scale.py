@@ -55,6 +55,11 @@ def _cover_row(count):
 
 
 def forest_cover():
+    """Up to 250,000 rows
+
+    `OneClassGP` on ADBench's `10_cover`. It is exact at 4,000 rows. The low-rank defaults were
+    chosen on ADBench's large tables, with other draws.
+    """
     print_header("Rows", "First fit", "Second fit", "Peak memory", "AUC", "False alarms")
     for count in (4000, 25_000, 250_000):  # Each in a process of its own, for the memory.
         subprocess.run(
@@ -63,6 +68,11 @@ def forest_cover():
 
 
 def large_novelty():
+    """Large tables beside SVMs
+
+    AUC, and the warm time to fit 30,000 rows and score up to 7,000.
+    """
+
     def scaled(*steps):
         return make_pipeline(StandardScaler(), *steps)
 
@@ -90,6 +100,11 @@ def large_novelty():
 
 
 def all_letters():
+    """16,000 letters
+
+    The SVM has a 3 x 3 grid and three folds, on all cores. The aim of half its time is **missed on
+    the first call**.
+    """
     x, y = datasets.letters()
     grid = {"svc__C": [1, 10, 100], "svc__gamma": [0.02, 0.06, 0.2]}
     search = GridSearchCV(make_pipeline(StandardScaler(), SVC()), grid, cv=3, n_jobs=-1)
@@ -106,6 +121,10 @@ def all_letters():
 
 
 def intersection_without_gram():
+    """The intersection kernel without its Gram matrix
+
+    20,000 synthetic histograms of 32 bins. The error is against the dense mean in float64.
+    """
     rng = np.random.default_rng(0)
     histograms = rng.dirichlet(np.full(32, 0.5), 22_000)
     x, queries = histograms[:20_000], histograms[20_000:]
@@ -143,6 +162,11 @@ def intersection_without_gram():
 
 
 def million_tasks():
+    """A million tasks
+
+    One-class problems through `jaxfew.sweep`.
+    """
+
     def task(key):
         x = jax.random.normal(key, (16, 4))
         return oneclass.score(oneclass.fit(kernels.Gaussian(0.2), x[1:]), x[:1])[0]
@@ -156,6 +180,3 @@ def million_tasks():
         seconds, _ = timed(lambda keys=keys: jaxfew.sweep(task, keys))
         grown = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before
         print_row(f"{count:,}", duration(seconds), f"{grown / 1e3:.0f} MB")
-
-
-QUALITY = [million_tasks, forest_cover, large_novelty, all_letters, intersection_without_gram]

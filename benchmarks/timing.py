@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from benchmarks.report import print_row
+from benchmarks.report import missed, print_row
 
 HEADER = ("Work", "Precision", "jaxfew", "Compile", "Fastest peer", "Its time", "Ratio", "Target")
 _SECONDS_PER_CASE = 2.0
@@ -77,7 +77,7 @@ def compare(work, precision, ours, peers, target, check=None):
         check(result, expected)
     name = min(peers, key=lambda peer: peers[peer][1])
     ratio = peers[name][1] / best
-    verdict = f"{target:g}" + ("" if ratio >= target else " (missed)")
+    verdict = f"{target:g}" + missed(ratio >= target)
     times = duration(best), duration(max(first - best, 0)), name, duration(peers[name][1])
     print_row(work, precision, *times, f"{ratio:.3g}", verdict)
 

@@ -63,6 +63,12 @@ def average_precisions(kernel, x, y, support, negatives, queries, truth, mask=No
 
 
 def transfer_quality():
+    """Handwriting
+
+    The same over 60 episodes, with a Gaussian kernel on pixels. Half of the other classes make the
+    background. The support is either the remaining classes, with up to 30 rows each, or eight
+    further rows of each background class.
+    """
     print_header("Data", "Support", "Examples", *METHODS)
     for load in (datasets.omniglot, datasets.alphadigits):
         features, labels = load()
@@ -77,6 +83,3 @@ def transfer_quality():
                 print_row(
                     load.__name__, support, examples, *(f"{m:.3f}" for m in np.mean(results, 0))
                 )
-
-
-QUALITY = [transfer_quality]

@@ -4,8 +4,8 @@ import jax
 import numpy as np
 from scipy.linalg import lapack
 
-from benchmarks.report import print_row
-from benchmarks.timing import best_time, compare, duration, time_peers
+from benchmarks.report import missed, print_header, print_row
+from benchmarks.timing import HEADER, best_time, compare, duration, time_peers
 from jaxfew import kernels, transfer
 from jaxfew.transfer.coupling import grams_of
 
@@ -51,7 +51,16 @@ def transfer_fit():
     )
     short, long = (best_time(lambda g=g: transfer.fit_gram(g, Y))[2] for g in (few, many))
     times = duration(long), "", "itself, on 99", duration(short), f"{long / short:.3g} times"
-    print_row("Transfer, 990 tasks", "float32", *times, "about 10 times")
+    print_row(
+        "Transfer, 990 tasks", "float32", *times, "about 10 times" + missed(long < 12 * short)
+    )
 
 
-SPEED = [transfer_fit]
+def transfer_speed():
+    """Choosing support tasks
+
+    201 target rows and 30 for each task. jaxfew fits rho and the weights; the peer factorises again
+    for ten values of rho, as the thesis does. 990 tasks no longer fit the processor's cache.
+    """
+    print_header(*HEADER)
+    transfer_fit()
