@@ -4,7 +4,7 @@ VENV ?= .venv
 JAX ?= jax
 BIN = $(VENV)/bin
 
-.PHONY: demo test test-slow lint benchmarks
+.PHONY: demo test test-slow lint docs notebooks benchmarks results
 
 demo: $(VENV)/has-base
 	$(BIN)/jaxfew demo
@@ -22,8 +22,17 @@ lint: $(VENV)/has-lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+docs: $(VENV)/has-docs
+	$(BIN)/mkdocs build --strict --site-dir build/manual
+
+notebooks: $(VENV)/has-notebooks
+	PATH="$(abspath $(BIN)):$$PATH" jupyter execute notebooks/*.ipynb
+
 benchmarks: $(VENV)/has-benchmarks
 	$(BIN)/python -m benchmarks
+
+results: $(VENV)/has-benchmarks
+	$(BIN)/python -m benchmarks all --write
 
 $(VENV)/has-base: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

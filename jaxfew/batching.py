@@ -70,7 +70,7 @@ def map_chunks(function: Callable[[Any], T], rows: PyTree[Array], size: int) -> 
     The function is traced once, and the input is not copied: the last chunk overlaps
     the one before it.
 
-    Example:
+    Examples:
         >>> map_chunks(jax.vmap(jnp.sum), jnp.ones((5, 3)), size=2).tolist()
         [3.0, 3.0, 3.0, 3.0, 3.0]
     """

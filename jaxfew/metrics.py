@@ -39,7 +39,7 @@ def roc_auc(
 ) -> Float[Array, ""]:
     """The area under the ROC curve: how often a positive outscores a negative.
 
-    Example:
+    Examples:
         >>> float(roc_auc(jnp.array([0, 0, 1, 1]), jnp.array([0.1, 0.4, 0.4, 0.8])))
         0.875
     """
@@ -55,7 +55,7 @@ def binned_auc(
 ) -> Float[Array, ""]:
     """`roc_auc` from two histograms of scores: the mean hit rate up to a false-alarm `limit`.
 
-    Example:
+    Examples:
         >>> float(binned_auc(jnp.array([0, 1, 1]), jnp.array([1, 1, 0])))
         0.875
     """

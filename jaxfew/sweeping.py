@@ -49,7 +49,7 @@ def sweep(
         memory: The bytes that a chunk may take on each device. One task always runs.
         progress: Called after each chunk, with the tasks done and their total.
 
-    Example:
+    Examples:
         >>> sweep(jnp.multiply, jnp.arange(2), jnp.arange(3), grid=True).tolist()
         [[0, 0, 0], [0, 1, 2]]
     """

@@ -1,18 +1,100 @@
+import importlib
+import inspect
+import os
+import pkgutil
 import re
+import subprocess
+import sys
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
+from PIL import Image
+
+from benchmarks import functions, page
+from tests.pictures import cloth, fill_folder
+from tests.weights import save_tiny_dino
 
 ROOT = Path(__file__).parent.parent
-BLOCKS = {
-    page.name: blocks
-    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-    if (blocks := re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL))
+PAGES = {
+    path.name: path.read_text("utf-8")
+    for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 }
 
 
-@pytest.mark.parametrize("page", BLOCKS)
+def blocks(language):
+    found = {n: re.findall(rf"```{language}\n(.*?)```", t, re.DOTALL) for n, t in PAGES.items()}
+    return {name: "".join(each) for name, each in found.items() if each}
+
+
+@pytest.mark.parametrize("name", blocks("python"))
 @pytest.mark.slow
-def test_the_python_blocks_of_a_page_run(page, tmp_path, monkeypatch):
+def test_the_python_blocks_of_a_page_run(name, tmp_path, monkeypatch):
+    from jaxfew import store
+
     monkeypatch.chdir(tmp_path)
-    exec("\n".join(BLOCKS[page]), {"__name__": "page"})
+    monkeypatch.setattr(store, "keep_compiled_code", lambda: None)
+    exec(blocks("python")[name], {"__name__": "page"})
+
+
+def lay_out_a_users_files(rng):
+    """What the shell blocks name. A folder of the default weights' name stands in for them."""
+    Path("facebook").mkdir()
+    save_tiny_dino(Path("facebook/dinov2-small"))
+    rows = pd.DataFrame(rng.normal(size=(24, 3)), columns=["width", "height", "mass"])
+    tables = {"normal": rows, "new": rows[:1] + 3, "rest": rows - 2}
+    tables |= {
+        "samples": rows.assign(species=[*"ab"] * 12),
+        "old": (rows + 2).assign(kind=[*"ab"] * 12),
+    }
+    for name, table in tables.items():
+        table.to_csv(f"{name}.csv", index=False)
+    (2 * rows).to_excel("today.xlsx", index=False)
+    for folder in ("birds", "animals"):
+        fill_folder(folder, rng, red=2, blue=2)
+    for folder, kind in {"okapi": "pink", "clutter": "green"}.items():
+        fill_folder(folder, rng, **{kind: 2})
+    photos = "good/1 good/2 good/3 today/1 today/false-alarm flawed/1"
+    for name in f"{photos} mvtec/bottle/test/good/1 mvtec/bottle/test/cut/1".split():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(np.uint8(255 * cloth(rng, (480, 640)))).save(f"{name}.png")
+
+
+@pytest.mark.parametrize("name", blocks("sh"))
+@pytest.mark.slow
+def test_the_shell_blocks_of_a_page_run(name, tmp_path, monkeypatch, rng):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    lay_out_a_users_files(rng)
+    for line in blocks("sh")[name].splitlines():
+        if line.startswith(("make ", "pip ")):  # These set up environments, so CI runs them itself.
+            command = line.split("#")[0].strip()
+            assert any(command in path.read_text("utf-8") for path in ROOT.glob(".ci/*"))
+        else:
+            done = subprocess.run(["bash", "-o", "pipefail", "-c", line], capture_output=True)
+            assert done.returncode == 0, (line, done.stderr)
+
+
+def test_no_block_is_in_another_language():
+    for text in PAGES.values():
+        assert set(re.findall(r"^```(.*)", text, re.MULTILINE)[::2]) <= {"python", "sh"}
+
+
+def test_the_thesis_table_names_what_exists():
+    for name in re.findall(r"`(\w+\.[\w.]+)`", PAGES["thesis.md"]):
+        assert pkgutil.resolve_name(f"jaxfew.{name}") is not None
+
+
+def test_the_results_page_is_what_the_benchmarks_write():
+    assert PAGES["results.md"] == page.render({}) and "Not run yet" not in PAGES["results.md"]
+
+
+@pytest.mark.parametrize("package", ["forest", "gp", "oneclass", "optimize", "transfer", "vision"])
+def test_every_public_function_has_a_docstring_and_a_timing(package):
+    module = importlib.import_module(f"jaxfew.{package}")
+    names = [name for name in module.__all__ if inspect.isfunction(getattr(module, name))]
+    assert not [name for name in names if not getattr(module, name).__doc__]
+    untimed = {name for name in names if f"{package}.{name}" not in functions.CALLS}
+    assert untimed <= {"field", "near"}  # These only declare.

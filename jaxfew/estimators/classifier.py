@@ -98,7 +98,7 @@ class ClassifierModel(Model):
         left_out_accuracy_: Over rows whose class has other examples, or NaN if none has.
             They were tuned on, so it flatters a little.
 
-    Example:
+    Examples:
         >>> from jaxfew.estimators import GPClassifier
         >>> GPClassifier().fit([[0, 1], [5, 2]], ["cat", "dog"]).predict([[4, 2]]).tolist()
         ['dog']

@@ -63,7 +63,7 @@ class DefectModel(Thresholded):
         promised_rate_: The false-alarm rate that so many parts can vouch for.
         offset_: The score below which an image is flagged.
 
-    Example:
+    Examples:
         >>> from jaxfew.estimators import DefectDetector
         >>> cloth = np.random.default_rng(0).random((21, 100, 100))
         >>> cloth[-1, 40:60, 20:60] = np.linspace(0, 1, 40)

@@ -59,7 +59,7 @@ class ForestModel(Model):
         oob_decision_function_: With `max_samples`, each row's probabilities from the trees
             that did not see it. `oob_score_` is their accuracy.
 
-    Example:
+    Examples:
         >>> from jaxfew.estimators import ForestClassifier
         >>> ForestClassifier().fit([[0, 1], [5, 2]], ["cat", "dog"]).predict([[5, 3]]).tolist()
         ['dog']

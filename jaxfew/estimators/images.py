@@ -75,7 +75,7 @@ class ImageModel(Model):
         estimator_: The fitted estimator.
         extractors_: The fitted transformers.
 
-    Example:
+    Examples:
         >>> from jaxfew.estimators import GPClassifier, OnImages
         >>> dark, light = np.zeros((20, 30)), np.ones((40, 40))
         >>> model = OnImages(GPClassifier(), "pixels").fit([dark, light], ["night", "day"])

@@ -94,7 +94,7 @@ class OneClassModel(Thresholded):
         n_anomalies_: How many anomalies `calibrate` was given.
         n_caught_: How many of those are flagged. They were tuned on, so it flatters.
 
-    Example:
+    Examples:
         >>> from jaxfew.estimators import OneClassGP
         >>> import numpy as np
         >>> rows = np.random.default_rng(0).normal(size=(40, 3))

@@ -101,7 +101,7 @@ class TransferModel(Model):
         n_shared_: How many support rows were left out for being rows of the target.
         offset_: The threshold on `score_samples`.
 
-    Example:
+    Examples:
         >>> from jaxfew.estimators import TransferGP
         >>> x = [[5], [4.5], [5.5], [6], [0], [1], [2], [-1]]
         >>> y = ["new", "old", "old", "old", "other", "other", "other", "other"]

@@ -120,7 +120,7 @@ def grow(
         mask: False for padding.
         first: The number of the first tree, so that a forest can be grown in parts.
 
-    Example:
+    Examples:
         >>> x, labels = jnp.array([[0.0], [1.0], [5.0], [6.0]]), jnp.array([0, 0, 1, 1])
         >>> forest = grow(jax.random.key(0), x, labels, classes=2)
         >>> predict(forest, jnp.array([[-1.0], [7.0]])).tolist()

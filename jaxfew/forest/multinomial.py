@@ -87,7 +87,7 @@ def constrained_map(
         method: The thesis's "fixed_point" (3.11) needs thousands of steps at large
             variances, and gives NaN after 100,000.
 
-    Example:
+    Examples:
         >>> theta = constrained_map(jnp.array([3, 0]), jnp.array([0.0, 1.0]), 1 / 24)
         >>> [round(share, 4) for share in theta.tolist()]
         [0.25, 0.75]

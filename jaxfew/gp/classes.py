@@ -82,7 +82,7 @@ def classify(
 
     Regression shares one factor among the classes. Laplace and EP need one for each.
 
-    Example:
+    Examples:
         >>> from jaxfew import gp, kernels
         >>> x = jnp.array([0.0, 1.0, 2.0])
         >>> posterior = gp.classify(kernels.Gaussian(), x, jnp.arange(3), classes=3)

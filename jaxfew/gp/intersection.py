@@ -136,7 +136,7 @@ def regress_intersection(
         rank: Of the preconditioner.
         max_steps: If they do not suffice, `converged` is False.
 
-    Example:
+    Examples:
         >>> x = jnp.linspace(0, 1, 100)[:, None]
         >>> round(float(regress_intersection(x, x[:, 0] ** 2)(jnp.array([[0.5]]))[0]), 2)
         0.25

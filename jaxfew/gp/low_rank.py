@@ -222,7 +222,7 @@ def regress_low_rank(
     can be maximised. With all rows as inducing points, every result is that of `regress`.
     `extend` keeps the inducing points.
 
-    Example:
+    Examples:
         >>> from jaxfew import gp, kernels
         >>> kernel, x = kernels.Gaussian(0.5), jnp.linspace(0, 3, 3000)
         >>> rows, real = gp.choose_inducing(kernel, x, 16)

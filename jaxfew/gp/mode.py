@@ -138,7 +138,7 @@ def laplace(
         likelihood: `Probit()`, which is the default, or `Logistic()`.
         mask: False for padding, which changes no result whatever it holds.
 
-    Example:
+    Examples:
         >>> from jaxfew import gp, kernels
         >>> x, y = jnp.array([-2.0, -1.0, 1.0, 2.0]), jnp.array([-1, -1, 1, 1])
         >>> posterior = gp.laplace(4 * kernels.Gaussian(0.2), x, y)

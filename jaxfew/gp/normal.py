@@ -50,7 +50,7 @@ def _ratio_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Pair, Pai
 def probit_ratio(z: Array | float) -> Array:
     """pdf(z) / cdf(z), the slope of `log_cdf`.
 
-    Example:
+    Examples:
         >>> round(float(probit_ratio(-13.15)), 3)
         13.225
     """

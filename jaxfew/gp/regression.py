@@ -101,7 +101,7 @@ def regress(
         mask: False for padding, which changes no result whatever it holds.
         mean: The prior mean: a number, one per output, or a function of many rows.
 
-    Example:
+    Examples:
         >>> from jaxfew import gp, kernels
         >>> x = jnp.linspace(0, 3, 20)
         >>> posterior = gp.regress(kernels.Gaussian(0.5), x, jnp.sin(x), noise=1e-4)

@@ -59,7 +59,7 @@ def tune(
         mask: False for padding.
         **options: For `optimize.minimize`, such as `log_prior` or `optimizer`.
 
-    Example:
+    Examples:
         >>> import jax
         >>> from jaxfew import kernels
         >>> x = jax.random.normal(jax.random.key(0), (40, 2))

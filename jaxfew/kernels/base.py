@@ -28,7 +28,7 @@ Shifted = tuple[Gram, Float[Array, " m"]]
 class Kernel(eqx.Module):
     """A positive definite kernel. A subclass needs only `gram`.
 
-    Example:
+    Examples:
         >>> class Brownian(Kernel):
         ...     rate: Array = optimize.field(optimize.Positive, default=1.0)
         ...     def gram(self, x, z):

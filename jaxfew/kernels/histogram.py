@@ -43,7 +43,7 @@ class Additive(Histogram):
 class Intersection(Additive):
     """sum min(x, z), equation 2.43.
 
-    Example:
+    Examples:
         >>> Intersection()(jnp.array([[1.0, 3.0], [2.0, 0.0]])).tolist()
         [[4.0, 1.0], [1.0, 2.0]]
     """

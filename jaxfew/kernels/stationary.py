@@ -40,7 +40,7 @@ class Stationary(Exponential):
 class Gaussian(Stationary):
     """exp(-gamma |x - z|^2), equation 2.41.
 
-    Example:
+    Examples:
         >>> round(float(Gaussian(gamma=0.5)(jnp.array([0.0, 2.0]))[0, 1]), 4)
         0.1353
     """

@@ -26,7 +26,7 @@ def _staircase(left_out: LeftOut, weights: Weights) -> tuple[LeftOut, Float[Any,
 def p_values(left_out: LeftOut, scores: Float[Any, " m"], weights: Weights = None) -> Any:
     """(1 + how many left-out scores are no higher) / (n + 1), for each score.
 
-    Example:
+    Examples:
         >>> import jax.numpy as jnp
         >>> p_values(jnp.array([1.0, 2.0, 3.0]), jnp.array([0.0, 2.0, 9.0])).tolist()
         [0.25, 0.75, 1.0]

@@ -22,7 +22,7 @@ def fit(
 ) -> gp.Posterior:
     """Regress on the label 1 at every normal example, under a prior with mean 0.
 
-    Example:
+    Examples:
         >>> from jaxfew import kernels
         >>> posterior = fit(kernels.Gaussian(1.0), jnp.array([0.0, 0.5, 1.0]))
         >>> near, far = score(posterior, jnp.array([0.7, 3.0]))

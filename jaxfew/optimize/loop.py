@@ -64,7 +64,7 @@ def minimize(
         tolerance: Stop when the gradient, or the gain that L-BFGS makes and expects,
             is this small beside the loss. The default follows the dtype.
 
-    Example:
+    Examples:
         >>> from jaxfew.optimize import Unit
         >>> result = minimize(lambda rho: (rho - 2) ** 2, Unit(0.5))
         >>> float(result.params), bool(result.converged)

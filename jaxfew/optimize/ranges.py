@@ -73,7 +73,7 @@ def as_float(value: Any) -> Any:
 def field(kind: type[Range], **options: Any) -> Any:
     """Declare the range of a field of an Equinox module. It keeps its natural units.
 
-    Example:
+    Examples:
         >>> class Decay(eqx.Module):
         ...     rate: Array = field(Positive, default=1.0)
         >>> float(Decay(2).rate)

@@ -123,7 +123,7 @@ def fit(
         best: How many tasks may contribute. With 1, the task with the lowest loss gets
             all the weight. That and "average_precision" is the thesis's method.
 
-    Example:
+    Examples:
         >>> from jaxfew import kernels
         >>> x, y = jnp.array([5.0, 0.0, 0.5, 1.0]), jnp.array([1, -1, -1, -1])
         >>> tasks = jnp.array([[4.6, 5.3, 5.8], [0.2, 0.7, 1.2]])

@@ -78,7 +78,7 @@ class TaskKernel(Kernel):
 
     A number for `correlation` means `Uniform`, and a vector `Star`.
 
-    Example:
+    Examples:
         >>> from jaxfew import kernels
         >>> TaskKernel(kernels.Gaussian(), 0.25)((jnp.arange(2), jnp.zeros(2))).tolist()
         [[1.0, 0.25], [0.25, 1.0]]

@@ -40,7 +40,7 @@ def bag_of_words(
 ) -> Float[Array, " size"]:
     """How often each of `size` words occurs (4.6 and 4.7), or whether it does.
 
-    Example:
+    Examples:
         >>> bag_of_words(jnp.array([2, 0, 2, 2]), 3).tolist()
         [0.25, 0.0, 0.75]
     """

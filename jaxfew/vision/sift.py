@@ -82,7 +82,7 @@ def dense_sift(images: Grey, grid: Grid = Grid()) -> Descriptors:
     Whole images are filtered, so overlapping descriptors share their work. Flat regions
     give zeros. Values are expected in [0, 1].
 
-    Example:
+    Examples:
         >>> dense_sift(jnp.zeros((5, 32, 48))).values.shape
         (5, 18, 128)
     """
