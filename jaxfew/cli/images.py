@@ -14,6 +14,7 @@ from jaxfew.estimators.extraction import for_each
 from jaxfew.estimators.images import ImageModel, extractors_for
 from jaxfew.estimators.threshold import Thresholded
 from jaxfew.readers.images import UnreadableError
+from jaxfew.readers.weights import DINO
 
 
 class Options(NamedTuple):
@@ -27,13 +28,10 @@ class Options(NamedTuple):
 
     @property
     def for_dino(self) -> dict[str, Any]:
-        if (self.weights or self.embed_weights) and "dino" not in (
-            self.features or "dino"
-        ).casefold():
+        uses_dino = "dino" in (self.features or "dino").casefold()
+        if (self.weights or self.embed_weights) and not uses_dino:
             raise ValueError("--weights and --embed-weights are for --features dino")
-        return {"embed_weights": self.embed_weights} | (
-            {"weights": self.weights} if self.weights else {}
-        )
+        return {"embed_weights": self.embed_weights, "weights": self.weights or DINO}
 
     def model(self, estimator: Any, data: Path) -> ImageModel:
         usual = "motion" if mostly_videos(data) else "dino"

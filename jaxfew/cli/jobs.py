@@ -46,10 +46,7 @@ def check_model_output(output: Path, *inputs: Path) -> None:
 def load(path: Path, false_alarm_rate: float | None = None, weights: str | None = None) -> Any:
     model = store.load(path, scikit_learn=False)
     if false_alarm_rate is not None:
-        if (
-            learner(model).estimator_name == "ForestClassifier"
-            and learner(model).background is None
-        ):
+        if job(model) is forest and learner(model).background is None:
             raise ValueError("a forest without a background has no false-alarm rate")
         learner(model).false_alarm_rate = false_alarm_rate
     images.use_weights(model, weights)

@@ -11,7 +11,7 @@ import numpy as np
 from jaxfew.cli import classifier, novelty, tables
 from jaxfew.cli.output import figures
 from jaxfew.cli.running import about, say
-from jaxfew.estimators.transfer import MAX_SUPPORT_ROWS, TransferModel
+from jaxfew.estimators.transfer import TransferModel
 from jaxfew.readers import Table, cells
 from jaxfew.readers.folders import find_files
 from jaxfew.readers.table import as_text, fold, quote_all, tidy
@@ -34,7 +34,7 @@ def _files(path: Path) -> list[tuple[Path, str | None]]:
 
 def _read(source: tables.Source) -> Table:
     with about(source.path):
-        return source.read(limit=MAX_SUPPORT_ROWS)
+        return source.read(limit=TransferModel.most_rows)
 
 
 def support_labels(model: Any, names: list[Any]) -> list[Any]:
@@ -93,7 +93,7 @@ def added_labels(model: Any, named: Any, count: int, novel: bool, normal: str | 
 
 
 def add(model: Any, source: tables.Source, novel: bool, normal: str | None) -> None:
-    table = tables.read_for(model, source, MAX_SUPPORT_ROWS)
+    table = tables.read_for(model, source, model.most_rows)
     table, learned = tables.examples(table, tables.roles_of(model))
     column = None if novel else tables.label_of(table, tables.roles_of(model))
     named = None if column is None else tables.filled(table, column)

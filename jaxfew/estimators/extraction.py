@@ -89,6 +89,3 @@ class Extractor(Model):
 
     def _learn(self, items: Sequence[Any], y: Any) -> None:
         """Check the parameters, and estimate whatever there is to estimate."""
-
-    def _restore(self) -> None:
-        pass

@@ -164,9 +164,6 @@ class ImageModel(Model):
             return getattr(own["estimator_"], name)
         raise AttributeError(f"{self.estimator_name} has no attribute {name!r}")
 
-    def _restore(self) -> None:
-        pass
-
     def _suit(self, estimator: Any, extractors: list[Extractor], rows: np.ndarray, y: Any) -> None:
         """Features of one kind share a unit, so they are not scaled one by one."""
         given = OneClassModel() if self.estimator is None else self.estimator

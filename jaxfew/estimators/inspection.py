@@ -8,7 +8,7 @@ from PIL import Image
 from jaxfew import oneclass
 from jaxfew.readers.images import Box, Shape
 
-_BLUR = 3.0  # In patches.
+_BLUR = 2.0  # In patches.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,7 +53,7 @@ class Inspection:
         """
         from scipy import ndimage
 
-        blend = 0.4 * self.patches + 0.6 * ndimage.gaussian_filter(self.patches, _BLUR)
+        blend = (self.patches + ndimage.gaussian_filter(self.patches, _BLUR)) / 2
         shown = np.where(
             self.patches > self.threshold, self.patches, blend.clip(max=self.threshold)
         )

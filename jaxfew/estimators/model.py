@@ -87,7 +87,6 @@ class Model:
 
     def _restore(self) -> None:
         """Rebuild what a model file leaves out."""
-        raise NotImplementedError
 
     def _require_fitted(self) -> None:
         if not hasattr(self, self.fitted_last):

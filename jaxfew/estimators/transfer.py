@@ -36,7 +36,6 @@ from jaxfew.optimize.ranges import as_float
 from jaxfew.readers import wordnet
 from jaxfew.scaling import Scaling
 
-MAX_SUPPORT_ROWS = 50_000
 _MOST_PER_TASK = 512
 _MOST_ENTRIES = 100_000_000
 
@@ -110,7 +109,7 @@ class TransferModel(Model):
     """
 
     estimator_name = "TransferGP"
-    most_rows = MAX_SUPPORT_ROWS
+    most_rows = 50_000
     examples_: LabelledExamples
 
     def __init__(
@@ -216,7 +215,7 @@ class TransferModel(Model):
         require_count("best", self.best)
         require_count("n_candidates", self.n_candidates)
         check_kernel_and_scale(self.kernel, self.scale)
-        refuse_too_many(len(old.values) + len(X), MAX_SUPPORT_ROWS)
+        refuse_too_many(len(old.values) + len(X), self.most_rows)
         examples = old.extended(self, X, y)
         found = self._design(examples, target)
         problem = _problem(found, examples)

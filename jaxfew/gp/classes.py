@@ -1,5 +1,6 @@
 """Class probabilities, and many classes as one against all (thesis 2.6.9)."""
 
+from dataclasses import replace
 from typing import Literal
 
 import jax
@@ -11,7 +12,7 @@ from jaxfew.compiling import compiled
 from jaxfew.gp import normal
 from jaxfew.gp.likelihoods import Binary, GaussianNoise
 from jaxfew.gp.mode import laplace_gram
-from jaxfew.gp.posterior import Mask, Posterior, fit_rows, replace
+from jaxfew.gp.posterior import Mask, Posterior, fit_rows
 from jaxfew.gp.prediction import predict
 from jaxfew.gp.propagation import ep_gram
 from jaxfew.gp.regression import regress_gram

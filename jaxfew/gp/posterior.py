@@ -1,7 +1,7 @@
 """The one form of posterior that all kinds of exact inference return."""
 
-import dataclasses
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import chex
@@ -91,10 +91,6 @@ class Posterior(eqx.Module):
         # Subtracting the left-out variance from the prior's would cancel for isolated rows.
         others = jnp.where(jnp.eye(len(gram), dtype=bool), 0, gram * inverse)
         return (-others.sum(axis=1) / jnp.where(self._mask, jnp.diagonal(inverse), 1))[self._slots]
-
-
-def replace(posterior: Posterior, **changes: Any) -> Posterior:
-    return dataclasses.replace(posterior, **changes)
 
 
 def as_mask(mask: Mask | None, rows: int) -> Mask:

@@ -1,5 +1,6 @@
 """Regression (thesis 2.6.5), and its update with more rows (A.3)."""
 
+from dataclasses import replace
 from typing import Any
 
 import chex
@@ -26,7 +27,6 @@ from jaxfew.gp.posterior import (
     masked_gram,
     masked_mean,
     prior_mean,
-    replace,
     zero_masked,
 )
 from jaxfew.kernels.base import Inputs, Kernel

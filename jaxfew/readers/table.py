@@ -75,9 +75,6 @@ class Table:
         column = self.columns[name]
         return column if column.dtype == TEXT else np.array(list(map(as_text, column)), TEXT)
 
-    def select(self, names: Iterable[str]) -> Self:
-        return dataclasses.replace(self, columns={name: self.columns[name] for name in names})
-
     def keep(self, kept: np.ndarray, why: str | None = None) -> Self:
         """Only the rows where `kept` is true, with a note on the others."""
         if kept.all():

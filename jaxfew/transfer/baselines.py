@@ -3,6 +3,8 @@
 Predict from them with `gp.predict_mean`. For learning alone, use `gp.regress`.
 """
 
+from dataclasses import replace
+
 import equinox as eqx
 import jax
 import jax.numpy as jnp
@@ -10,7 +12,7 @@ from jaxtyping import Array, Float
 
 from jaxfew import gp, optimize
 from jaxfew.compiling import compiled
-from jaxfew.gp.posterior import as_mask, replace
+from jaxfew.gp.posterior import as_mask
 from jaxfew.kernels.base import Inputs, Kernel
 from jaxfew.linalg import matmul
 from jaxfew.transfer import criteria, search

@@ -1,5 +1,6 @@
 """The thesis's open problems (6.2): many parameters at once, and many classes."""
 
+from dataclasses import replace
 from typing import Any
 
 import jax
@@ -10,7 +11,7 @@ from jaxfew import gp, optimize
 from jaxfew.compiling import compiled, compiled_without_callbacks
 from jaxfew.gp.calibration import USUAL_LINK
 from jaxfew.gp.classes import average_label
-from jaxfew.gp.posterior import as_mask, fit_rows, masked_mean, replace
+from jaxfew.gp.posterior import as_mask, fit_rows, masked_mean
 from jaxfew.kernels.base import Inputs, Kernel
 from jaxfew.linalg import matmul
 from jaxfew.transfer import criteria

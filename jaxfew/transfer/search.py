@@ -9,8 +9,6 @@ from jaxtyping import Array
 from jaxfew import optimize
 from jaxfew.transfer.coupling import Scalar
 
-Search = Callable[[Callable[[Scalar], Scalar], jnp.dtype], tuple[Scalar, Scalar]]
-
 # Losses change fastest near 1, where the tasks become one.
 _PROBES = (0.0, 0.25, 0.5, 0.72, 0.87, 0.95, 0.985, 1.0)
 _GOLDEN = (5**0.5 - 1) / 2
