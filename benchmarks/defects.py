@@ -70,7 +70,7 @@ class _Remembering(DefectDetector):
     known = {}  # noqa: RUF012
 
     def _begin(self, first, grouped):
-        super()._begin(first, grouped)
+        found = super()._begin(first, grouped)
         known = self.known
 
         class Remembered(DinoPatches):
@@ -78,6 +78,7 @@ class _Remembering(DefectDetector):
                 return known[key] if key in known else known.setdefault(key, super().__call__(*key))
 
         self.patcher_ = Remembered(**vars(self.patcher_))
+        return found
 
 
 def of_detector(model):

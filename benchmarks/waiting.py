@@ -86,6 +86,10 @@ def _seconds(folder, *arguments):
     return time.perf_counter() - start, done.stdout
 
 
+def _best(folder, *arguments):
+    return min(_seconds(folder, *arguments)[0] for _ in range(2))
+
+
 def _script(folder, setup, work):
     """The process with one call, and a warm call."""
     whole, printed = _seconds(folder, "-c", _TWICE.format(setup, work))
@@ -185,7 +189,8 @@ def commands():
 
     Whole processes on CSV files, with an empty compile cache and then with the cache of that run.
     The peer is a script with pandas and a plain SVM from scikit-learn, which tunes nothing, sets
-    no threshold and explains nothing. For `add` it fits again.
+    no threshold and explains nothing. For `add` it fits again. Two thirds of the queries are novel,
+    and most of the large `predict` goes into naming the columns to blame for them.
     """
     fit = "-o", "transfer", "--support", "train.csv", "--background", "normal.csv"
     jobs = [
@@ -211,8 +216,9 @@ def commands():
             for name, table in tables.items():
                 table.round(4).to_csv(Path(folder, f"{name}.csv"), index=False)
             for arguments, data, script in jobs:
-                first, later = (_seconds(folder, "-m", "jaxfew", *arguments)[0] for _ in range(2))
-                peer = script and _seconds(folder, "-c", _PEER_COMMAND + script, data)[0]
+                first, _ = _seconds(folder, "-m", "jaxfew", *arguments)
+                later = _best(folder, "-m", "jaxfew", *arguments)
+                peer = script and _best(folder, "-c", _PEER_COMMAND + script, data)
                 compared = (duration(peer), f"{peer / later:.2g}") if peer else ("", "")
                 title = " ".join(arguments[: 1 + (arguments[0] == "fit")])
                 sizes = f"{rows:,} a class, {queries:,}"

@@ -102,8 +102,8 @@ class DefectModel(Thresholded):
     def fit(self, X: Any, y: Any = None, groups: Any = None) -> Self:
         """Learn from good images. `groups` says which show one part, in place of guessing."""
         items, fresh = as_items(X, self.extensions), type(self)(**self._parameters())
-        fresh._begin(items[0], groups is not None)
-        return self._become(fresh._add(items, groups))
+        first = fresh._begin(items[0], groups is not None)
+        return self._become(fresh._add(items, groups, first))
 
     def partial_fit(self, X: Any, y: Any = None, groups: Any = None) -> Self:
         """Add good images, such as false alarms. The earlier ones are not needed."""
@@ -175,7 +175,8 @@ class DefectModel(Thresholded):
         self._good = keeping.condition(self.kernel_, self.memory_.patches)
         self._flawed = keeping.condition(self.kernel_, self.flaws_) if len(self.flaws_) else None
 
-    def _begin(self, first: Any, grouped: bool) -> None:
+    def _begin(self, first: Any, grouped: bool) -> Patches:
+        """Choose the features and the kernel from the first image, and give its patches."""
         require_positive("false_alarm_rate", self.false_alarm_rate, below=1)
         require_one_of("features", self.features, ("dino", "hog", "rope"))
         require_count("size", self.size, least=56)
@@ -208,6 +209,7 @@ class DefectModel(Thresholded):
         self.memory_, self.witnesses_ = Memory(self.flaws_, np.empty(0, int)), None
         self.signatures_, self.thumbnails_ = keeping.signature(found)[None][:0], None
         self.groups_: list[str] | None = [] if grouped else None
+        return found
 
     def _kernel_for(self, rows: np.ndarray) -> kernels.Kernel:
         looks = rows if self.period is None else rows[:, :-1]
@@ -219,7 +221,7 @@ class DefectModel(Thresholded):
             -1, kernels.Periodic(as_float(_PHASE_GAMMA))
         )
 
-    def _add(self, items: Sequence[Any], groups: Any) -> Self:
+    def _add(self, items: Sequence[Any], groups: Any, first: Patches | None = None) -> Self:
         known = len(self.signatures_)
         refuse_too_many(known + len(items))
         if (groups is None) != (self.groups_ is None):
@@ -235,7 +237,8 @@ class DefectModel(Thresholded):
         signatures, held = [], 0
 
         def read(number: int) -> tuple[int, Patches, np.ndarray]:
-            found = self._patches(item := items[number - known])
+            item = items[number - known]
+            found = first if number == 0 and first else self._patches(item)
             rows = found.features.reshape(found.trust.size, -1)
             if number < _MOST_TURNED and isinstance(self.patcher_, DinoPatches):
                 rows = np.vstack([rows, self.patcher_.more_like(item, self.crop_, found)])

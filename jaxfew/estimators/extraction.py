@@ -68,7 +68,7 @@ class Extractor(Model):
         """X is a sequence of paths, arrays or Pillow images, or one folder."""
         items = as_items(X, self.extensions)
         self._learn(items, y)
-        self.n_features_out_ = len(self.describe(items[0]))
+        self.n_features_out_ = self._count_features(items[0])
         return self
 
     def transform(self, X: Any) -> np.ndarray:
@@ -86,6 +86,9 @@ class Extractor(Model):
     def for_kernel(self, features: np.ndarray) -> np.ndarray:
         """Histograms become their square roots, between which Euclidean distances make sense."""
         return np.sqrt(features) if self.histograms else features
+
+    def _count_features(self, example: Any) -> int:
+        return len(self.describe(example))
 
     def _learn(self, items: Sequence[Any], y: Any) -> None:
         """Check the parameters, and estimate whatever there is to estimate."""

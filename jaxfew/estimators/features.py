@@ -44,6 +44,9 @@ class DinoExtractor(Extractor):
         require_count("size", self.size)
         self.backbone_ = Backbone.fetch(self.weights, self.embed_weights)
 
+    def _count_features(self, example: Any) -> int:
+        return len(self.backbone_.network(self.block).first_token)
+
     def describe(self, item: Any) -> np.ndarray:
         network = self.backbone_.network(self.block)
         image = read_image(item, usual_shape(self.size**2, network.patch_size))

@@ -33,6 +33,7 @@ _TUNING_ROWS = 256
 _DESIGN_ROWS = 20_000
 _THRESHOLD_UNITS = 5000
 _INDUCING = 512
+_EXPLAINING_STEPS = 4  # More would move a share by about 0.01, and each costs three scorings.
 # Beside few inducing points, a wider kernel and more noise let the variance see the density.
 _WIDENING, _NOISE_ROWS = 3, 100
 _ONE_GROUP = "all rows are in one group, but a threshold needs at least two"
@@ -184,7 +185,9 @@ class OneClassModel(Thresholded):
         values, columns = self._queries(X, groups)[rows], self.examples_.columns
         if not len(values):
             return np.zeros(values.shape)
-        explain = functools.partial(oneclass.explain, self._posterior, kind=self.detector_.kind)
+        explain = functools.partial(
+            oneclass.explain, self._posterior, kind=self.detector_.kind, steps=_EXPLAINING_STEPS
+        )
         shares = apply_to_rows(explain, self.detector_.scaling, columns, values)
         starts = np.searchsorted(columns.sources, np.arange(len(columns.names)))
         shares = np.where(np.isnan(values), 0, np.add.reduceat(shares, starts, axis=1).clip(0))

@@ -1,6 +1,7 @@
 """A backbone's weights, from a folder or from Hugging Face."""
 
 import dataclasses
+import functools
 import hashlib
 import json
 from pathlib import Path
@@ -32,6 +33,19 @@ def _locate(source: str, revision: str | None) -> tuple[Path, str | None]:
     return folder, folder.name
 
 
+@functools.lru_cache(1)
+def _read_tensors(file: Path, version: tuple[int, ...]) -> tuple[dict[str, np.ndarray], str]:
+    """Kept, since reading and hashing take longer than fitting on a few images."""
+    content = file.read_bytes()
+    tensors = {
+        name: tensor.astype(np.float32, copy=False)
+        for name, tensor in safetensors.numpy.load(content).items()
+    }
+    for tensor in tensors.values():
+        tensor.flags.writeable = False
+    return tensors, hashlib.sha256(content).hexdigest()
+
+
 def read_weights(source: str | Path = DINO, revision: str | None = None) -> Weights:
     """Read DINOv2's `config.json` and `model.safetensors` from a folder or a repository.
 
@@ -41,8 +55,8 @@ def read_weights(source: str | Path = DINO, revision: str | None = None) -> Weig
     try:
         folder, revision = _locate(str(source), revision)
         config = json.loads((folder / "config.json").read_bytes())
-        content = (folder / "model.safetensors").read_bytes()
-        tensors = safetensors.numpy.load(content)
+        status = (file := folder.absolute() / "model.safetensors").stat()
+        tensors, sha256 = _read_tensors(file, (status.st_ino, status.st_size, status.st_ctime_ns))
     except Exception as error:  # The hub's client raises its HTTP library's errors too.
         cause = str(error).strip().splitlines()[0] if str(error).strip() else type(error).__name__
         raise ValueError(
@@ -51,5 +65,4 @@ def read_weights(source: str | Path = DINO, revision: str | None = None) -> Weig
         ) from error
     if config.get("model_type") != "dinov2":
         raise ValueError(f"{source} holds a {config.get('model_type')!r} model, not 'dinov2'")
-    tensors = {name: tensor.astype(np.float32, copy=False) for name, tensor in tensors.items()}
-    return Weights(config, tensors, hashlib.sha256(content).hexdigest(), revision)
+    return Weights(config, dict(tensors), sha256, revision)
