@@ -45,9 +45,11 @@ def _grid(numbered: Iterable[tuple[int, Sequence[str]]], separator: str | None) 
 def _decode(content: bytes) -> Any:
     import charset_normalizer
 
-    decoded = charset_normalizer.from_bytes(
-        content, cp_isolation=["utf_8", "utf_16", "cp1252"]
-    ).best()
+    found = charset_normalizer.from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"])
+    # Bytes are not valid UTF-8 beyond ASCII by chance, however odd its words look.
+    decoded = max(
+        found, key=lambda m: m.encoding == "utf_8" and m.multi_byte_usage > 0, default=None
+    )
     if decoded is None:
         raise ValueError("this is not text in UTF-8, UTF-16 or Windows-1252; save it as UTF-8")
     return decoded

@@ -254,3 +254,10 @@ def test_one_headerless_column_with_decimal_commas_is_not_taken_for_two(tmp_path
         read_table(tmp_path / "mass.csv")
     (tmp_path / "mass.csv").write_text('"3,5"\n"12,75"\n"-4,05"\n')
     assert cells.numbers(read_table(tmp_path / "mass.csv"), "x0").tolist() == [3.5, 12.75, -4.05]
+
+
+def test_rare_characters_in_utf_8_are_not_taken_for_windows_text(tmp_path):
+    sites = ["列懊敖脯列", "south"] * 2 + ["列懊敖脯列"]
+    lines = [f"A-{row},1.25,1200.5,{site}" for row, site in enumerate(sites)]
+    (tmp_path / "t.csv").write_text("\n".join(["part,width,mass,site", *lines]), "utf-8")
+    assert read_table(tmp_path / "t.csv").text("site").tolist() == sites
