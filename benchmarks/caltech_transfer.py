@@ -8,6 +8,7 @@ import typing
 import jax
 import jax.numpy as jnp
 import numpy as np
+from scipy.stats import rankdata, spearmanr
 
 from benchmarks import datasets, transfer_quality
 from benchmarks.report import print_header, print_row
@@ -113,6 +114,13 @@ def _thesis_method(kernel, candidates, x, y, support, queries, truth, mask, crit
     return precision, model.rho[model.weight.argmax()]
 
 
+@functools.cache
+def _likeness(target):
+    """To each support class, in the order of `episode`."""
+    others = sorted(set(datasets.caltech()[1]) - {datasets.BACKGROUND, target})
+    return wordnet.similarity(target, others, "resnik")
+
+
 def transfer_studies():
     """Criteria, WordNet and rho
 
@@ -121,17 +129,12 @@ def transfer_studies():
     WordNet's data must be where NLTK finds it.
     """
     labels, kernel = datasets.caltech()[1], kernel_on("sift, pyramid match")
-    classes = sorted(set(labels) - {datasets.BACKGROUND})
-    likeness = {
-        target: wordnet.similarity(target, [c for c in classes if c != target], "resnik")
-        for target in TARGETS
-    }
 
     def cell(criterion, count, examples):
         y, results = np.repeat([1, -1], [examples, 200]), []
         for target, seed in itertools.product(TARGETS, range(5)):
             x, support, _, *test = episode(labels, target, examples, seed, False)
-            candidates = transfer.preselect(likeness[target], count)
+            candidates = transfer.preselect(_likeness(target), count)
             results.append(_thesis_method(kernel, candidates, x, y, support, *test, criterion))
         return "{:.3f} / {:.2f}".format(*np.mean(results, axis=0))
 
@@ -139,6 +142,50 @@ def transfer_studies():
     cases = [(criterion, 100) for criterion in typing.get_args(transfer.criteria.Criterion)]
     for case in [*cases, ("average_precision", 10), ("average_precision", 3)]:
         print_row(*case, *(cell(*case, examples) for examples in (1, 3, 10)))
+
+
+@jax.jit
+def _by_both_inferences(kernel, x, y, support, queries, truth, mask):
+    noise = transfer_quality.NOISE
+    model = transfer.fit(kernel, x, y, support, noise, criterion="average_precision", best=1)
+    best = model.weight.argmax()
+    inputs, signs, _ = transfer.stack_tasks(x, y, support[best, None])
+    dependent = gp.laplace(transfer.TaskKernel(kernel, model.rho[best]), inputs, signs)
+    scores = [
+        gp.predict_mean(gp.regress(kernel, x, y, noise), queries),
+        transfer.predict(model, queries)[0],
+        gp.predict_probability(gp.laplace(kernel, x, y), queries),
+        gp.predict_probability(dependent, transfer.on_target(queries)),
+    ]
+    return [metrics.average_precision(truth, each, mask) for each in scores], model.loss
+
+
+def laplace_and_meaning():
+    """Laplace, and meaning against looks
+
+    Mean average precision on the same draws. Laplace has the probit likelihood, the same kernel,
+    and the class and rho that regression chose. The second table has Spearman's correlation between
+    WordNet's similarity and a class's mean leave-one-out rank at one example (5.3.3.3), over the
+    classes that WordNet knows.
+    """
+    labels, kernel = datasets.caltech()[1], kernel_on("sift, pyramid match")
+    ranks = collections.defaultdict(list)
+    print_header("Examples", "Regression", "With transfer", "Laplace", "With transfer")
+    for examples in (1, 3, 10):
+        y, results = np.repeat([1, -1], [examples, 200]), []
+        for target, seed in itertools.product(TARGETS, range(5)):
+            x, support, _, *test = episode(labels, target, examples, seed, False)
+            precisions, losses = _by_both_inferences(kernel, x, y, support, *test)
+            results.append(precisions)
+            ranks[target, examples].append(rankdata(-losses))
+        print_row(examples, *(f"{each:.3f}" for each in np.mean(results, axis=0)))
+    agreement = {
+        target: spearmanr(np.mean(ranks[target, 1], 0), _likeness(target), nan_policy="omit")[0]
+        for target in TARGETS
+    }
+    shown = [agreement["chair"], agreement["gerenuk"], np.mean([*agreement.values()])]
+    print_header("Chair", "Gerenuk", "Mean of 13 targets")
+    print_row(*(f"{each:.2f}" for each in shown))
 
 
 def okapi():

@@ -121,7 +121,8 @@ def magnetic_tiles():
     image (155), since the peers are slow. "Nearest patch" has jaxfew's own features, maps and
     pooling, and all of its patches. AnomalyDINO runs without masking and rotations. PatchCore has
     ResNet-50 in place of the wide one, and keeps all patches. The defaults were chosen on two other
-    samples of the test images, of which one overlaps this one.
+    samples of the test images, of which one overlaps this one. The strength of the maps' blending
+    was chosen after a look at this sample.
     """
     pool, good, flawed = tiles()
     described = {peer: functools.cache(peer.describe) for peer in (AnomalyDino, PatchCore)}
@@ -151,7 +152,8 @@ def all_tiles():
 
     The mean of five draws on all 695 test images, which include those that the defaults were chosen
     on. The good images that score highest show stains and scratches, and many of the missed flaws
-    are thin cracks along the grinding marks.
+    are thin cracks along the grinding marks. Other blocks, sizes and normalisations of DINOv2 do
+    not close the gap, nor do its attention's keys, queries and values.
 
     The last column is the image AUC before and after `add --novel` with one photo of each kind of
     flaw, without the test images that look like shots of the same parts.

@@ -25,6 +25,7 @@ CHAPTERS = {
     "Transfer": [
         "caltech_transfer.caltech_transfer",
         "caltech_transfer.transfer_studies",
+        "caltech_transfer.laplace_and_meaning",
         "transfer_quality.transfer_quality",
         "caltech_transfer.okapi",
     ],
