@@ -36,6 +36,12 @@ def _is_number(leaf: Any) -> bool:
     return eqx.is_array(leaf) or isinstance(leaf, float)
 
 
+def widened(leaf: Any) -> Any:
+    """Half precision as float32: it can hold features, but not their distances or factors."""
+    half = eqx.is_inexact_array(leaf) and leaf.dtype.itemsize < 4
+    return leaf.astype("float32") if half else leaf
+
+
 def _split(tree: PyTree, is_traced: Callable[[Any], bool]) -> tuple[_Frame, list[Any]]:
     leaves, structure = jax.tree.flatten(tree)
     others = tuple(None if is_traced(leaf) else leaf for leaf in leaves)
@@ -66,7 +72,7 @@ def compiled(function: Callable[P, T]) -> Callable[P, T]:
     """
 
     def flat(frame: _Frame, arrays: list[Any]) -> tuple[_Frame, list[Any]]:
-        args, kwargs = frame.filled(arrays)
+        args, kwargs = frame.filled([*map(widened, arrays)])
         return _split(function(*args, **kwargs), eqx.is_array)
 
     flat.__name__ = getattr(function, "__name__", "compiled")

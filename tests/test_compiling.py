@@ -1,8 +1,9 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 
-from jaxfew import compiling
+from jaxfew import compiling, gp, kernels, oneclass
 
 
 def test_a_new_float_does_not_compile_again():
@@ -45,3 +46,16 @@ def test_a_callback_never_sees_stale_data():
     assert shifted(1.0, by=data.__len__) == 2
     data.append(0)
     assert shifted(1.0, by=data.__len__) == 3
+
+
+@pytest.mark.parametrize("dtype", [jnp.float16, jnp.bfloat16])
+def test_half_precision_gives_the_results_of_float32(rng, dtype):
+    def results(x):
+        kernel = kernels.Gaussian(1e-6)
+        mean, variance = gp.predict(oneclass.fit(kernel, x[:8]), x[8:])
+        return mean, variance, kernels.Linear().diag(x), oneclass.design_table(x)[0].spread
+
+    half = jnp.asarray(300 * rng.normal(size=(12, 4)), dtype)  # Squares overflow in float16.
+    for ours, wanted in zip(results(half), results(half.astype("float32")), strict=True):
+        assert ours.dtype == np.float32 and np.isfinite(ours).all()
+        np.testing.assert_allclose(ours, wanted, rtol=1e-5)

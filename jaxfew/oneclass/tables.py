@@ -6,6 +6,7 @@ import jax.numpy as jnp
 from jaxtyping import Bool, Float
 
 from jaxfew import optimize, scaling
+from jaxfew.compiling import widened
 from jaxfew.kernels import distances
 from jaxfew.kernels.base import Exponential, Gram
 from jaxfew.linalg import matmul
@@ -67,7 +68,7 @@ def design_table(
         indicators: The 0/1 columns that encode categories. They are not stretched.
         whiten: Add the whitened distance. See `can_whiten`.
     """
-    xp = x.__array_namespace__()
+    x, xp = widened(x), x.__array_namespace__()
     own = scaling.standardise(x)
     spread = own.spread
     if indicators is None:

@@ -9,6 +9,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PyTree
 
+from jaxfew.compiling import widened
+
 
 class Range(eqx.Module):
     """Marks every floating-point leaf of `value`. Unmarked leaves may take any value."""
@@ -67,7 +69,7 @@ def as_float(value: Any) -> Any:
     if isinstance(value, Range):
         return value
     array = jnp.asarray(float(value) if isinstance(value, int) else value)
-    return array if jnp.issubdtype(array.dtype, jnp.floating) else array.astype(float)
+    return widened(array) if jnp.issubdtype(array.dtype, jnp.floating) else array.astype(float)
 
 
 def field(kind: type[Range], **options: Any) -> Any:
