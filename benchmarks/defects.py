@@ -212,7 +212,9 @@ def many_good_images():
 def tile_false_alarms():
     """False alarms on tiles
 
-    20 draws of 40 good images, on the same sample.
+    20 draws of 40 good images, on the same sample. Past 16 images the AUC stops rising and **falls
+    by about a point**, since the kept patches favour oddities. That is also what keeps a false
+    alarm that was taken back.
     """
     (pool, good, flawed), results = tiles(), []
     for seed in range(20):

@@ -69,7 +69,12 @@ def _magnitude(gap: Array) -> Array:
     return jnp.abs(gap)
 
 
-_magnitude.defjvps(lambda tangent, _, gap: tangent * jnp.sign(gap))
+def _sign(gap: Array) -> Array:
+    """By saturation, since JAX 0.12 sums over `jnp.sign` several times slower on a CPU."""
+    return jnp.clip(jax.lax.stop_gradient(gap) * (1 / jnp.finfo(gap.dtype).tiny), -1, 1)
+
+
+_magnitude.defjvps(lambda tangent, _, gap: tangent * _sign(gap))
 
 
 def manhattan(x: Rows, z: Others, unroll: bool = True) -> Pairs:

@@ -8,6 +8,7 @@ from sklearn.gaussian_process import kernels as reference
 from sklearn.metrics import pairwise
 
 from jaxfew import kernels
+from jaxfew.kernels import distances
 from tests.checks import assert_close, check_gradient, check_jit_and_vmap
 
 FEATURES = 19  # One full block of features and a padded one.
@@ -171,3 +172,14 @@ def test_wrong_shapes_raise():
         kernels.Gaussian()(jnp.ones((2, 3)), jnp.ones((2, 1)))
     with pytest.raises(ValueError, match="do not all exist"):
         kernels.OnColumns([3], kernels.Linear())(jnp.ones((2, 3)))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("unroll", [False, True])
+def test_the_slope_of_manhattan_is_the_sign_at_any_size(float64, dtype, unroll):
+    def total(z):
+        return distances.manhattan(jnp.zeros_like(z), z, unroll).sum()
+
+    z = jnp.array([[-1e37, -1, -1e-37, 0, 1e-37, 1e-8, 1e37]], dtype)
+    assert jax.jit(jax.grad(total))(z).tolist() == np.sign(z).tolist()
+    assert not jax.hessian(total)(z).any()
