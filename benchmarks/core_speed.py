@@ -147,11 +147,8 @@ def core_speed():
 
     Why targets are missed:
 
-    - **Evidence and gradient.** XLA allocates about 100 MB of temporaries afresh at each call in
-      float32, and the page faults are a quarter of the time. JAX 0.12 also runs LAPACK on one
-      thread.
-    - **Variance at n = 4,096.** It is bound by matrix products. XLA's float64 product reaches two
-      thirds of OpenBLAS's speed here.
+    - **Evidence and gradient.** XLA allocates its temporaries afresh at each call, and pays for
+      their page faults. JAX 0.12 also runs LAPACK on one thread.
     - **256 widths.** The factorisations and triangular solves alone take most of the time, in
       tinygp as in jaxfew, which also checks each matrix for jitter.
     """

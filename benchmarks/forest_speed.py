@@ -98,8 +98,7 @@ def forest_speed():
 
     Forests are checked for accuracy within half a point. The 230 x 1,500 table is synthetic, and
     the other is the UCI letters. There, half of the time is five passes over the rows at each
-    level, at about 2 ns a row each, which XLA does not merge. The figures rely on fusion barriers
-    that JAX 0.9 ignores.
+    level, which XLA does not merge. The figures rely on fusion barriers that JAX 0.9 ignores.
     """
     print_header(*HEADER)
     forests()

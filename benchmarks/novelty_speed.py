@@ -1,5 +1,6 @@
 """The novelty detector as an estimator and as a command."""
 
+import os
 import pickle
 import subprocess
 import sys
@@ -47,7 +48,9 @@ def predict_command():
     from pyod.models.knn import KNN
 
     def run(*arguments):
-        done = subprocess.run([sys.executable, *arguments], capture_output=True, check=True)
+        empty_cache = os.environ | {"XDG_CACHE_HOME": folder}
+        command = [sys.executable, *arguments]
+        done = subprocess.run(command, env=empty_cache, capture_output=True, check=True)
         return len(done.stdout.splitlines())
 
     with tempfile.TemporaryDirectory() as folder:
@@ -64,8 +67,8 @@ def predict_command():
 def novelty_speed():
     """Scoring rows
 
-    The model has 100 rows of 20 columns. The command finds its compiled code cached. Ten times the
-    work takes a little more than ten times as long once it leaves the processor's cache.
+    The model has 100 rows of 20 columns. After its first run, the command finds its compiled code
+    cached. The row for ten times the work falls on either side of its target from run to run.
     """
     print_header(*HEADER)
     one_row()
