@@ -20,6 +20,7 @@ COMMANDS = [("add", "model", "more.npy"), ("fit", "novelty", "more.npy", "-o", "
 def before(tmp_path, monkeypatch, rng):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.delenv("TF_CPP_MIN_LOG_LEVEL", raising=False)  # Importing JAX sets it.
     store.save(OneClassGP().fit(rng.normal(size=(20, 3))), "model")
     np.save("more.npy", rng.normal(size=(7, 3)))
     return Path("model").read_bytes()

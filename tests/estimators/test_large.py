@@ -7,13 +7,13 @@ import pytest
 
 from jaxfew import store
 from jaxfew.cli import source
-from jaxfew.estimators import GPClassifier, OneClassGP, large
+from jaxfew.estimators import GPClassifier, OneClassGP, classifier, one_class
 from jaxfew.readers import Table, read_blocks, read_table
 
 
 @pytest.fixture
 def low_limit(monkeypatch):
-    monkeypatch.setattr(large, "EXACT_ROWS", 300)
+    monkeypatch.setattr(one_class, "EXACT_ROWS", 300)
 
 
 @pytest.mark.usefixtures("low_limit")
@@ -41,7 +41,7 @@ def test_the_classifier_moves_to_inducing_points(rng, tmp_path, monkeypatch):
     x = rng.normal(size=(1500, 2))
     y = np.digitize(np.hypot(*x.T), [0.9, 1.5])
     exact = GPClassifier(tune=False).fit(x[:500], y[:500])
-    monkeypatch.setattr(large, "EXACT_ROWS", 300)
+    monkeypatch.setattr(classifier, "EXACT_ROWS", 300)
     model = GPClassifier(tune=False).fit(x[:500], y[:500])
     assert exact.n_inducing_ is None and model.n_inducing_ < 200
     np.testing.assert_allclose(model.predict_proba(x), exact.predict_proba(x), atol=0.02)

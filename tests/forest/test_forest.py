@@ -97,12 +97,15 @@ def test_no_tree_is_cut_short(rng):
 
 @pytest.mark.slow
 def test_stages_change_no_tree(monkeypatch, rng):
-    y, whole = rng.integers(3, size=ROWS), jax.jit(forest.grow.__wrapped__, static_argnums=(3, 4))
-    expected = grow(y=y).trees
+    def traced_anew(y):
+        # Both under `jit`, since a direct call on so few rows may round differently.
+        return jax.jit(lambda *data: forest.grow.__wrapped__(*data, 3, 20))(KEY, X, y).trees
+
+    expected = traced_anew(y := rng.integers(3, size=ROWS))
     monkeypatch.setattr(
         growth, "_stages", lambda n, shallow: [(20, 12, 4), (n, 9, 3), (n, n, n // 2)]
     )
-    staged = whole(KEY, X, y, 3, 20, feature_distribution=np.ones(9)).trees
+    staged = traced_anew(y)
     assert (staged.threshold == expected.threshold).all() and (staged.child == expected.child).all()
 
 
