@@ -13,6 +13,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxfew import kernels
 from jaxfew.compiling import compiled
+from jaxfew.kernels.base import float_dtype
 
 Kind = Literal["counts", "frequencies", "binary"]
 Words = Int[Array, "*trees points"]
@@ -126,7 +127,7 @@ class PyramidMatch(kernels.Kernel):
         return jax.lax.map(row, (own, ~jnp.isnan(x).any(axis=-1)))
 
     def diag(self, x: Float[Array, "n p d"]) -> Float[Array, " n"]:
-        return jnp.sum(~jnp.isnan(x).any(axis=-1), axis=1).astype(x.dtype)
+        return jnp.sum(~jnp.isnan(x).any(axis=-1), axis=1).astype(float_dtype(x))
 
     def _cells(self, sets: Array) -> Int[Array, "sets levels 2 points"]:
         """Names each point's cell at each level by two 32-bit hashes."""
