@@ -53,7 +53,8 @@ def test_half_precision_gives_the_results_of_float32(rng, dtype):
     def results(x):
         kernel = kernels.Gaussian(1e-6)
         mean, variance = gp.predict(oneclass.fit(kernel, x[:8]), x[8:])
-        return mean, variance, kernels.Linear().diag(x), oneclass.design_table(x)[0].spread
+        diagonals = kernel.diag(x), kernels.Linear().diag(x)
+        return mean, variance, *diagonals, oneclass.design_table(x)[0].spread
 
     half = jnp.asarray(300 * rng.normal(size=(12, 4)), dtype)  # Squares overflow in float16.
     for ours, wanted in zip(results(half), results(half.astype("float32")), strict=True):

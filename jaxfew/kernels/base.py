@@ -126,8 +126,8 @@ def as_matrices(x: Array, z: Array) -> tuple[Float[Array, "n d"], Float[Array, "
 
 
 def float_dtype(x: Inputs) -> Any:
-    """The dtype of results for these inputs."""
-    return jnp.result_type(float, *jax.tree.leaves(x))
+    """The dtype of results for these inputs: at least float32."""
+    return jnp.promote_types(jnp.result_type(float, *jax.tree.leaves(x)), jnp.float32)
 
 
 class Exponential(Kernel):
