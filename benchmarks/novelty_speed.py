@@ -1,9 +1,6 @@
 """The novelty detector as an estimator and as a command."""
 
-import os
 import pickle
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
@@ -11,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.report import missed, print_header, print_row
-from benchmarks.timing import HEADER, best_time, compare, duration, time_peers
+from benchmarks.timing import HEADER, best_time, compare, duration, time_peers, timed_process
 from jaxfew import store
 from jaxfew.estimators import OneClassGP
 
@@ -48,10 +45,7 @@ def predict_command():
     from pyod.models.knn import KNN
 
     def run(*arguments):
-        empty_cache = os.environ | {"XDG_CACHE_HOME": folder}
-        command = [sys.executable, *arguments]
-        done = subprocess.run(command, env=empty_cache, capture_output=True, check=True)
-        return len(done.stdout.splitlines())
+        return len(timed_process(folder, *arguments)[1].splitlines())
 
     with tempfile.TemporaryDirectory() as folder:
         ours, theirs, data = (Path(folder, name) for name in ("ours", "theirs", "rows.csv"))

@@ -1,8 +1,11 @@
 """Time jaxfew and its peers in one run, after checking that they agree."""
 
 import contextlib
+import os
+import subprocess
 import sys
 import time
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -13,6 +16,17 @@ from benchmarks.report import missed, print_row
 HEADER = ("Work", "Precision", "jaxfew", "Compile", "Fastest peer", "Its time", "Ratio", "Target")
 _SECONDS_PER_CASE = 2.0
 _LONG = 8.0  # A peer that takes longer than this is run once per thread setting.
+
+
+def timed_process(folder, *arguments):
+    """The wall time of a process whose compile cache is in `folder`, and its output."""
+    settings = {"PYTHONPATH": str(Path(__file__).parent.parent), "XDG_CACHE_HOME": str(folder)}
+    settings["HF_HOME"] = os.environ.get("HF_HOME", str(Path.home() / ".cache" / "huggingface"))
+    command, start = [sys.executable, *map(str, arguments)], time.perf_counter()
+    done = subprocess.run(command, cwd=folder, env=os.environ | settings, capture_output=True)
+    if done.returncode:
+        raise RuntimeError(done.stderr.decode())
+    return time.perf_counter() - start, done.stdout
 
 
 def timed(function):

@@ -1,10 +1,6 @@
 """What a user waits for: whole scripts and commands, from the start of the process."""
 
-import os
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +8,7 @@ import pandas as pd
 
 from benchmarks import datasets
 from benchmarks.report import data_folder, print_header, print_row
-from benchmarks.timing import duration
+from benchmarks.timing import duration, timed_process
 
 _TWICE = """
 import time, warnings
@@ -75,24 +71,13 @@ _PATCHCORE = (
 )
 
 
-def _seconds(folder, *arguments):
-    """The wall time of a process whose compile cache is in `folder`, and its output."""
-    settings = {"PYTHONPATH": str(Path(__file__).parent.parent), "XDG_CACHE_HOME": str(folder)}
-    settings["HF_HOME"] = os.environ.get("HF_HOME", str(Path.home() / ".cache" / "huggingface"))
-    command, start = [sys.executable, *map(str, arguments)], time.perf_counter()
-    done = subprocess.run(command, cwd=folder, env=os.environ | settings, capture_output=True)
-    if done.returncode:
-        raise RuntimeError(done.stderr.decode())
-    return time.perf_counter() - start, done.stdout
-
-
 def _best(folder, *arguments):
-    return min(_seconds(folder, *arguments)[0] for _ in range(2))
+    return min(timed_process(folder, *arguments)[0] for _ in range(2))
 
 
 def _script(folder, setup, work):
     """The process with one call, and a warm call."""
-    whole, printed = _seconds(folder, "-c", _TWICE.format(setup, work))
+    whole, printed = timed_process(folder, "-c", _TWICE.format(setup, work))
     return whole - float(printed), float(printed)
 
 
@@ -216,7 +201,7 @@ def commands():
             for name, table in tables.items():
                 table.round(4).to_csv(Path(folder, f"{name}.csv"), index=False)
             for arguments, data, script in jobs:
-                first, _ = _seconds(folder, "-m", "jaxfew", *arguments)
+                first, _ = timed_process(folder, "-m", "jaxfew", *arguments)
                 later = _best(folder, "-m", "jaxfew", *arguments)
                 peer = script and _best(folder, "-c", _PEER_COMMAND + script, data)
                 compared = (duration(peer), f"{peer / later:.2g}") if peer else ("", "")
@@ -225,5 +210,5 @@ def commands():
                 print_row(f"`{title}`", sizes, duration(first), duration(later), *compared)
     with tempfile.TemporaryDirectory() as folder:
         for argument in ("--help", "demo"):
-            times = (duration(_seconds(folder, "-m", "jaxfew", argument)[0]) for _ in range(2))
+            times = (duration(timed_process(folder, "-m", "jaxfew", argument)[0]) for _ in range(2))
             print_row(f"`{argument}`", "", *times, "", "")
