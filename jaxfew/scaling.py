@@ -15,6 +15,8 @@ Table = Float[Any, "n d"]
 PerColumn = Float[Any, " d"]
 
 _LIMIT = 1e12  # Squares of scaled values stay finite in float32.
+_WILD_GAP = 10.0
+_FEWEST_TAME = 5
 
 
 def product(a: Any, b: Any) -> Any:
@@ -60,6 +62,22 @@ def deviations(x: Table, centre: PerColumn) -> Table:
     return xp.where(abs(gaps) <= 4 * xp.finfo(x.dtype).eps * abs(centre), 0, gaps)
 
 
+def tame_reach(x: Table, centre: PerColumn) -> PerColumn:
+    """How far from `centre` each column's cells lie, apart from wild ones; infinite if none is.
+
+    Wild cells, such as a slipped decimal point or a meter's overload code, lie ten times as far
+    out as all the others. They are one cell or at most a tenth of them, and a column needs six
+    cells to have one.
+    """
+    xp = x.__array_namespace__()
+    count = xp.sum(~xp.isnan(x), axis=0)
+    far = xp.sort(xp.nan_to_num(abs(deviations(x, centre))), axis=0)[::-1][: len(x) // 10 + 2]
+    wild = xp.arange(1, len(far))[:, None]
+    few = (wild <= xp.maximum(count // 10, 1)) & (count - wild >= _FEWEST_TAME)
+    gap = few & (far[:-1] / _WILD_GAP > far[1:]) & (far[1:] > 0)
+    return xp.min(xp.where(gap, far[1:], xp.inf), axis=0, initial=xp.inf)
+
+
 class Scaling(eqx.Module):
     """Maps each column to `(x - centre) / spread`, and an empty cell to 0.
 
@@ -71,6 +89,8 @@ class Scaling(eqx.Module):
     jump: Float[Any, ""]
     precision: Float[Any, "d d"] | None = None
     """The scaled columns' inverse covariance, if `impute` is to use their correlations."""
+    knee: PerColumn | None = None
+    """Beyond it, scaled values grow only logarithmically, so that float32 survives wild cells."""
 
     def __call__(self, x: Table) -> Table:
         xp = x.__array_namespace__()
@@ -80,6 +100,9 @@ class Scaling(eqx.Module):
         if isinstance(varies, Array) or not varies.all():
             changes = xp.sign(gaps) * self.jump * (1 + 0.1 * xp.log1p(abs(gaps)))
             scaled = xp.where(varies, scaled, changes)
+        if self.knee is not None:
+            within = xp.clip(scaled, -self.knee, self.knee)
+            scaled = within * (1 + xp.log(xp.maximum(abs(scaled) / self.knee, 1)))
         return xp.clip(scaled, -_LIMIT, _LIMIT)
 
 
@@ -181,3 +204,10 @@ def z_scores(x: Table, shared: bool | None = None) -> Scaling:
 def total_variance(x: Table) -> Float[Any, ""]:
     """Half the mean squared distance between two rows of a full table."""
     return x.var(axis=0).sum()
+
+
+def distances_over_filled(x: Table, z: Float[Any, "m d"]) -> Float[Any, "n m"]:
+    """The squared distances to the rows of the full table `z`, over each row's filled cells."""
+    xp = x.__array_namespace__()
+    filled, known = (~xp.isnan(x)).astype(x.dtype), xp.nan_to_num(x)
+    return xp.sum(known**2, axis=1)[:, None] + product(filled, z.T**2) - 2 * product(known, z.T)

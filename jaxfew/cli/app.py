@@ -58,6 +58,10 @@ def add(
     novel: Annotated[
         bool, typer.Option("--novel", help="The examples are known anomalies to tune on.")
     ] = False,
+    confirm: Annotated[
+        bool,
+        typer.Option("--confirm", help="The examples are certainly normal, as false alarms are."),
+    ] = False,
     normal: arg.Normal = None,
     sheet: arg.Sheet = None,
     decimal: arg.Decimal = None,
@@ -65,9 +69,34 @@ def add(
 ) -> None:
     """Add examples to a model. The original files are not needed."""
     with command():
-        from jaxfew.cli import jobs, tables
+        from jaxfew.cli import editing, tables
 
-        jobs.add(model, tables.Source(data, sheet, decimal), novel, normal, weights)
+        how = arg.Addition(novel, confirm, normal)
+        editing.add(model, tables.Source(data, sheet, decimal), how, weights)
+
+
+@app.command()
+def remove(
+    model: arg.Model,
+    items: Annotated[list[str], typer.Argument(help="Identifiers, file names, or numbers from 1.")],
+    forget: Annotated[
+        bool, typer.Option("--forget", help="Keep no earlier copy, so that it cannot be undone.")
+    ] = False,
+) -> None:
+    """Take examples out of a model. The original files are not needed."""
+    with command():
+        from jaxfew.cli import editing
+
+        editing.remove(model, items, forget)
+
+
+@app.command()
+def undo(model: arg.Model) -> None:
+    """Take back the last `add` or `remove`."""
+    with command():
+        from jaxfew.cli import editing
+
+        editing.undo(model)
 
 
 @app.command()
@@ -94,12 +123,20 @@ def evaluate(
 
 
 @app.command()
-def info(model: arg.Model) -> None:
+def info(
+    model: arg.Model,
+    list_examples: Annotated[
+        bool, typer.Option("--examples", help="List the training examples as CSV instead.")
+    ] = False,
+) -> None:
     """Say what a model holds and what it can promise."""
     with command():
-        from jaxfew.cli import jobs
+        from jaxfew.cli import examples, jobs, output
 
-        jobs.info(jobs.load(model))
+        if list_examples:
+            output.write([examples.as_table(jobs.load(model))], None)
+        else:
+            jobs.info(jobs.load(model))
 
 
 @app.command()

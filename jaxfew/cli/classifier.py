@@ -6,7 +6,8 @@ import numpy as np
 
 from jaxfew import metrics
 from jaxfew.cli import tables
-from jaxfew.cli.novelty import describe_approximation
+from jaxfew.cli.arguments import Addition
+from jaxfew.cli.novelty import describe_approximation, point_to_confirm
 from jaxfew.cli.output import figures
 from jaxfew.cli.running import about, say
 from jaxfew.estimators.classifier import ClassifierModel
@@ -57,13 +58,33 @@ def as_known(text: Any, known: np.ndarray) -> Any:
     )
 
 
-def _learn(model: Any, table: Table, assigned: dict[str, str], column: str) -> None:
+def _learn(
+    model: Any, table: Table, assigned: dict[str, str], column: str, confirm: bool = False
+) -> np.ndarray:
     table, learned = tables.examples(table, assigned)
     known = getattr(model, "classes_", np.empty(0, str))
-    model.partial_fit(learned, as_known(tables.filled(table, column), known))
+    learn_labels(
+        model,
+        learned,
+        as_known(tables.filled(table, column), known),
+        tables.names_of(learned),
+        confirm,
+    )
+    return table.rows
 
 
-def fit(model: Any, source: tables.Source, chosen: tables.Chosen) -> None:
+def learn_labels(model: Any, examples: Any, labels: Any, names: list[str], confirm: bool) -> None:
+    """Add labelled examples, and point out those of known classes that the model found unknown."""
+    flagged = np.zeros(len(names), bool)
+    if not confirm and getattr(model, "novelty_", None) is not None:
+        known = model.classes_.tolist()
+        pairs = zip(labels, model.predict(examples).tolist(), strict=True)
+        flagged = np.array([label in known and answer not in known for label, answer in pairs])
+    model.partial_fit(examples, labels, **{"confirmed": True} if confirm else {})
+    point_to_confirm(names, flagged)
+
+
+def fit(model: Any, source: tables.Source, chosen: tables.Chosen) -> np.ndarray:
     with about(source.path):
         table = tables.read_to_fit(model, source, chosen)
         assigned = tables.assign_roles(table, chosen)
@@ -74,8 +95,9 @@ def fit(model: Any, source: tables.Source, chosen: tables.Chosen) -> None:
             raise ValueError(f"column {columns[0]!r} holds measurements, not classes")
         if len(labels) < 2:
             raise ValueError(f"column {columns[0]!r} has one class; for that, use `fit novelty`")
-        _learn(model, table, assigned, columns[0])
+        rows = _learn(model, table, assigned, columns[0])
     model.roles_ = assigned
+    return rows
 
 
 def refuse_novelty_options(novel: bool, normal: str | None) -> None:
@@ -83,10 +105,11 @@ def refuse_novelty_options(novel: bool, normal: str | None) -> None:
         raise ValueError("--novel and --normal are for novelty models, and this is a classifier")
 
 
-def add(model: Any, source: tables.Source, novel: bool, normal: str | None) -> None:
-    refuse_novelty_options(novel, normal)
+def add(model: Any, source: tables.Source, how: Addition) -> np.ndarray:
+    refuse_novelty_options(how.novel, how.normal)
     table = tables.read_for(model, source, model.most_rows)
-    _learn(model, table, tables.roles_of(model), tables.label_column(model, table, None))
+    column = tables.label_column(model, table, None)
+    return _learn(model, table, tables.roles_of(model), column, how.confirm)
 
 
 def predict(model: Any, learned: Any, table: Table | None) -> dict[str, Any]:

@@ -96,7 +96,7 @@ def write_map(folder: Path, name: Path, inspection: Inspection) -> None:
 
 
 def promise(model: DefectModel) -> str:
-    if not model.parts_.any():
+    if np.isinf(model.offset_):
         return (
             "One part cannot set a threshold, so nothing is flagged and no false-alarm rate is "
             "promised. Scores still rank images, and maps show where to look."
@@ -111,6 +111,8 @@ def describe(model: DefectModel) -> list[str]:
         f"Features: {model.features}{detail}",
         f"Good images: {len(model.parts_):,}, of {model.parts_.max() + 1:,} distinct parts; "
         f"{len(model.memory_.owners):,} of their patches are kept",
+        *["Shots of one part count once. If that number of parts is wrong, fit with --group."]
+        * bool(model.groups_ is None and model.parts_.max() + 1 < len(model.parts_)),
         *[f"Flawed images: {model.n_anomalies_:,}"] * bool(model.n_anomalies_),
         promise(model),
     ]

@@ -45,6 +45,13 @@ def novelty(
     centre_groups: Annotated[
         bool, typer.Option("--centre-groups", help="Subtract each group's own median.")
     ] = False,
+    window: Annotated[
+        int,
+        typer.Option(metavar="ROWS", help="Judge each row with those before it, so many in all."),
+    ] = 1,
+    shuffled: Annotated[
+        bool, typer.Option("--shuffled", help="The rows are independent, whatever their order.")
+    ] = False,
     scale: arg.Scale = None,
     label: arg.Label = None,
     normal: arg.Normal = None,
@@ -63,12 +70,24 @@ def novelty(
             raise ValueError("--centre-groups needs --group")
         jobs.check_model_output(output, data)
         chosen = tables.Chosen(identifier, group, label, ignore, category, number)
-        model = OneClassModel(false_alarm_rate, scale=scale or "auto", centre_groups=centre_groups)
+        if shuffled and window > 1:
+            raise ValueError("--window needs rows in time order, so it cannot go with --shuffled")
+        model, rows = (
+            OneClassModel(
+                false_alarm_rate,
+                scale=scale or "auto",
+                centre_groups=centre_groups,
+                window=window,
+                ordered=False if shuffled else None,
+            ),
+            None,
+        )
         if wrapped := _on_images(model, data, chosen, features, weights, embed_weights):
+            _refuse("images", window=window != 1)
             images.fit_novelty(wrapped, data, normal)
         else:
-            novelty.fit(model, tables.Source(data, sheet, decimal), chosen, normal)
-        jobs.finish(wrapped or model, output)
+            rows = novelty.fit(model, tables.Source(data, sheet, decimal), chosen, normal)
+        jobs.finish(wrapped or model, output, rows)
 
 
 @fit.command()
@@ -87,6 +106,17 @@ def defects(
         typer.Option(help="Look only within LEFT TOP RIGHT BOTTOM, in pixels."),
     ] = None,
     period: Annotated[float | None, typer.Option(help="The lines in one lay of a rope.")] = None,
+    group: Annotated[
+        str | None,
+        typer.Option(
+            help="Which photos show one part: 'folder' for a subfolder each, or a regular "
+            "expression that finds the part in the file names, such as 'part(\\d+)'."
+        ),
+    ] = None,
+    size: Annotated[
+        int | None,
+        typer.Option(help="DINOv2's window, in pixels; 294 by default. Raise it for finer flaws."),
+    ] = None,
     normal: arg.Normal = None,
     weights: arg.Weights = None,
     embed_weights: arg.Embed = False,
@@ -98,10 +128,13 @@ def defects(
 
         jobs.check_model_output(output, data)
         options = images.Options(features, weights, embed_weights).for_dino
+        if size is not None:
+            _refuse("HOG features", size=features != "dino")
+            options["size"] = size
         model = DefectModel(
             false_alarm_rate, features=features, crop=crop, period=period, **options
         )
-        images.fit_novelty(model, data, normal)
+        images.fit_novelty(model, data, normal, group)
         jobs.finish(model, output)
 
 
@@ -146,15 +179,17 @@ def classifier(
             _refuse(
                 "forests",
                 inference=inference != "regression",
-                false_alarm_rate=false_alarm_rate,
+                false_alarm_rate=false_alarm_rate is not None,
                 scale=scale != "auto",
             )
             model = ForestModel(class_weight=weight)
         if wrapped := _on_images(model, data, chosen, features, weights, embed_weights):
             images.fit_classifier(wrapped, data)
+            jobs.finish(wrapped, output)
         else:
-            classifier.fit(model, tables.Source(data, sheet, decimal), chosen)
-        jobs.finish(wrapped or model, output)
+            jobs.finish(
+                model, output, classifier.fit(model, tables.Source(data, sheet, decimal), chosen)
+            )
 
 
 @fit.command()

@@ -1,5 +1,6 @@
 """Which images a path on the command line means, and what their subfolders say."""
 
+import re
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -23,6 +24,29 @@ def holds_media(path: Path) -> bool:
 def mostly_videos(path: Path) -> bool:
     files = find_files(path, _MEDIA) if path.is_dir() else [path]
     return 2 * sum(map(videos.is_video, files)) >= len(files)
+
+
+def parts_of(paths: list[Path], rule: str | None, strict: bool) -> list[str] | None:
+    """The part in each photo, by its folder or by what a regular expression finds in its name.
+
+    Unless that is `strict`, a photo whose name does not match shows a part of its own.
+    """
+    if rule is None:
+        return None
+    if fold(rule).removeprefix("sub").removesuffix("s") == "folder":
+        parts = [each.resolve().parent.name for each in paths]
+    else:
+        try:
+            found = [re.search(rule, each.name) for each in paths]
+        except re.error as error:
+            raise ValueError(f"--group {rule!r} is not a regular expression: {error}") from error
+        parts = [(each[min(each.re.groups, 1)] or "") if each else "" for each in found]
+    advice = "give 'folder', or a regular expression that finds the part, such as 'part(\\d+)'"
+    if strict and "" in parts:
+        raise ValueError(
+            f"--group {rule!r} finds no part in {paths[parts.index('')].name!r}; {advice}"
+        )
+    return [part or path.name for part, path in zip(parts, paths, strict=True)]
 
 
 class Listing(NamedTuple):

@@ -2,7 +2,10 @@
 
 from typing import Any
 
+import numpy as np
+
 from jaxfew.cli import classifier, novelty, tables, transfer
+from jaxfew.cli.arguments import Addition
 from jaxfew.estimators.forest import ForestModel
 from jaxfew.readers import Table
 from jaxfew.readers.table import quote_all
@@ -10,8 +13,8 @@ from jaxfew.readers.table import quote_all
 predict = classifier.predict
 
 
-def add(model: ForestModel, source: tables.Source, novel: bool, normal: str | None) -> None:
-    (transfer if model.transfer else classifier).add(model, source, novel, normal)
+def add(model: ForestModel, source: tables.Source, how: Addition) -> np.ndarray:
+    return (transfer if model.transfer else classifier).add(model, source, how)
 
 
 def evaluate(

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxfew.cli import classifier, transfer
-from jaxfew.cli.folders import Listing, mostly_videos
+from jaxfew.cli import classifier, novelty, transfer
+from jaxfew.cli.arguments import Addition
+from jaxfew.cli.folders import Listing, mostly_videos, parts_of
 from jaxfew.cli.running import say
 from jaxfew.estimators.extraction import for_each
 from jaxfew.estimators.images import ImageModel, extractors_for
@@ -38,8 +39,10 @@ class Options(NamedTuple):
         return ImageModel(estimator, extractors_for(self.features or usual, **self.for_dino))
 
 
-def fit_novelty(model: Any, data: Path, normal: str | None) -> None:
-    model.fit(listing(model, data, "train").of_kind(False, normal))
+def fit_novelty(model: Any, data: Path, normal: str | None, group: str | None = None) -> None:
+    paths = listing(model, data, "train").of_kind(False, normal)
+    model.fit(paths, groups=parts_of(paths, group, strict=True))
+    model.part_rule_ = group
 
 
 def fit_classifier(model: ImageModel, data: Path) -> None:
@@ -72,22 +75,34 @@ def listing(model: Any, data: Path, split: str | None = None) -> Listing:
     return Listing.of(data, split, model.extensions)
 
 
-def add(model: ImageModel, data: Path, novel: bool, normal: str | None) -> None:
+def _add_to_detector(model: Any, paths: list[Path], how: Addition) -> None:
+    if how.novel:
+        model.calibrate(paths)
+        return
+    flagged = np.zeros(len(paths), bool) if how.confirm else model.predict(paths) < 0
+    groups = parts_of(paths, vars(model).get("part_rule_"), strict=False)
+    model.partial_fit(paths, groups=groups, confirmed=how.confirm)
+    novelty.point_to_confirm([each.name for each in paths], flagged)
+
+
+def add(model: ImageModel, data: Path, how: Addition) -> None:
     found, estimator = listing(model, data), getattr(model, "estimator_", model)
+    names = [each.name for each in found.paths]
     if isinstance(estimator, Thresholded):
-        (model.calibrate if novel else model.partial_fit)(found.of_kind(novel, normal))
+        _add_to_detector(model, found.of_kind(how.novel, how.normal), how)
     elif getattr(estimator, "target_", None) is not None:
         named = found.classes(estimator.target_) if any(found.subfolders) else None
-        model.partial_fit(
-            found.paths, transfer.added_labels(estimator, named, len(found.paths), novel, normal)
-        )
+        labels = transfer.added_labels(estimator, named, len(names), how)
+        transfer.learn(model, found.paths, labels, names, how.confirm)
     else:
-        classifier.refuse_novelty_options(novel, normal)
+        classifier.refuse_novelty_options(how.novel, how.normal)
         own = found.root.resolve().name
         if not any(found.subfolders):
             say(f"Note: took the folder's name, {own!r}, for the class")
-        names = found.classes(None if any(found.subfolders) else own)
-        model.partial_fit(found.paths, classifier.as_known(names, estimator.classes_))
+        labels = classifier.as_known(
+            found.classes(None if any(found.subfolders) else own), estimator.classes_
+        )
+        classifier.learn_labels(model, found.paths, labels, names, how.confirm)
 
 
 def attempt_each(

@@ -4,12 +4,12 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import numpy as np
 import typer
 
 from jaxfew import store
-from jaxfew.cli import classifier, defects, forest, images, novelty, tables, transfer
-from jaxfew.cli.running import about, check_output, printable, say
-from jaxfew.cli.source import Source
+from jaxfew.cli import classifier, defects, examples, forest, images, novelty, tables, transfer
+from jaxfew.cli.running import check_output, printable, say
 
 _JOBS = {
     "OneClassGP": novelty,
@@ -53,26 +53,19 @@ def load(path: Path, false_alarm_rate: float | None = None, weights: str | None 
     return model
 
 
-def _describe(model: Any) -> list[str]:
+def describe_learner(model: Any, rows: np.ndarray | None = None) -> list[str]:
+    return [*job(model).describe(learner(model)), *examples.describe_suspects(model, rows)]
+
+
+def _describe(model: Any, rows: np.ndarray | None = None) -> list[str]:
     inputs = images.describe(model) if takes_files(model) else tables.describe_roles(model)
-    return [*inputs, *job(model).describe(learner(model))]
+    return [*inputs, *describe_learner(model, rows)]
 
 
-def finish(model: Any, output: Path) -> None:
+def finish(model: Any, output: Path, rows: np.ndarray | None = None) -> None:
+    """`rows` says where the examples were in their table."""
     store.save(model, output)
-    for line in [*_describe(model), f"Wrote {output}"]:
-        say(line)
-
-
-def add(path: Path, source: Source, novel: bool, normal: str | None, weights: str | None) -> None:
-    with store.editing(path, scikit_learn=False) as model:
-        images.use_weights(model, weights)
-        if takes_files(model):
-            images.add(model, source.path, novel, normal)
-        else:
-            with about(source.path):
-                job(model).add(model, source, novel, normal)
-    for line in [*job(model).describe(learner(model)), f"Updated {path}"]:
+    for line in [*_describe(model, rows), f"Wrote {output}"]:
         say(line)
 
 

@@ -1,5 +1,6 @@
 """The commands' work for novelty detectors."""
 
+import copy
 import math
 from typing import Any
 
@@ -7,8 +8,10 @@ import numpy as np
 
 from jaxfew import metrics
 from jaxfew.cli import tables
+from jaxfew.cli.arguments import Addition
 from jaxfew.cli.output import figures
-from jaxfew.cli.running import about
+from jaxfew.cli.running import about, say
+from jaxfew.estimators.drift import Drift
 from jaxfew.estimators.model import EXACT_ROWS
 from jaxfew.estimators.one_class import OneClassModel
 from jaxfew.estimators.threshold import examples_needed
@@ -57,11 +60,16 @@ def _examples(
     return tables.examples(table, assigned)
 
 
-def _groups_to_centre(model: OneClassModel, table: Table) -> np.ndarray | None:
-    return tables.column_of(table, tables.roles_of(model), "group") if model.centre_groups else None
+def groups_for(model: OneClassModel, table: Table) -> np.ndarray | None:
+    """The groups of rows to score. Only a model that centres them insists on them."""
+    assigned = tables.roles_of(model)
+    if model.centre_groups:
+        return tables.column_of(table, assigned, "group")
+    found = [table.text(name) for name in table.find_all(tables.named(assigned, "group")) if name]
+    return found[0] if found and (found[0] != "").all() else None
 
 
-def fit(model: Any, source: tables.Source, chosen: tables.Chosen, normal: str | None) -> None:
+def fit(model: Any, source: tables.Source, chosen: tables.Chosen, normal: str | None) -> np.ndarray:
     with about(source.path):
         table = tables.read_to_fit(model, source, chosen)
         assigned = tables.assign_roles(table, chosen)
@@ -70,17 +78,30 @@ def fit(model: Any, source: tables.Source, chosen: tables.Chosen, normal: str | 
         table, learned = _examples(table, assigned, False, normal)
         model.fit(learned, groups=tables.column_of(table, assigned, "group"))
     model.roles_ = assigned
+    return table.rows
 
 
-def add(model: OneClassModel, source: tables.Source, novel: bool, normal: str | None) -> None:
+def add(model: OneClassModel, source: tables.Source, how: Addition) -> np.ndarray | None:
     assigned = tables.roles_of(model)
     table, learned = _examples(
-        tables.read_for(model, source, model.most_rows), assigned, novel, normal
+        tables.read_for(model, source, model.most_rows), assigned, how.novel, how.normal
     )
-    if novel:
-        model.calibrate(learned, _groups_to_centre(model, table))
-    else:
-        model.partial_fit(learned, groups=tables.column_of(table, assigned, "group"))
+    if how.novel:
+        model.calibrate(learned, groups_for(model, table))
+        return None
+    groups, earlier = tables.column_of(table, assigned, "group"), copy.copy(model)
+    model.partial_fit(learned, groups=groups, confirmed=how.confirm)
+    if not how.confirm:
+        point_to_confirm(tables.names_of(learned), earlier.predict(learned, groups) < 0)
+    return table.rows
+
+
+def point_to_confirm(added: list[str], flagged: np.ndarray) -> None:
+    if flagged.any():
+        say(
+            f"Note: the model had flagged {quote_all(np.array(added)[flagged].tolist())}. Such an "
+            "example can raise the threshold; if it is certainly normal, add it with --confirm"
+        )
 
 
 def _blame(shares: np.ndarray, names: list[str]) -> str:
@@ -92,7 +113,7 @@ def _blame(shares: np.ndarray, names: list[str]) -> str:
 def verdicts(model: Any, scores: np.ndarray) -> dict[str, Any]:
     return {
         "label": np.where(scores < model.offset_, "novel", "normal").tolist(),
-        "novelty": figures(-scores),
+        "novelty": (-scores).tolist(),
         "p_value": figures(model.p_values_of(scores)),
     }
 
@@ -100,9 +121,9 @@ def verdicts(model: Any, scores: np.ndarray) -> dict[str, Any]:
 def predict(model: OneClassModel, learned: Any, table: Table | None) -> dict[str, Any]:
     if table is None:
         return verdicts(model, model.score_samples(learned))
-    groups, names = _groups_to_centre(model, table), list(learned.columns)
+    groups, names = groups_for(model, table), list(learned.columns)
     scores = model.score_samples(learned, groups)
-    novel, blame = scores < model.offset_, np.full(len(table), "", object)
+    novel, blame = scores < model.offset_, np.full(len(learned), "", object)
     blame[novel] = [_blame(shares, names) for shares in model.explain(learned, groups, rows=novel)]
     return verdicts(model, scores) | {"blame": blame}
 
@@ -111,7 +132,7 @@ def evaluate(
     model: OneClassModel, learned: Any, table: Table, column: str, normal: str | None
 ) -> list[str]:
     truth = is_novel(table, column, normal)
-    scores = model.score_samples(learned, _groups_to_centre(model, table))
+    scores = model.score_samples(learned, groups_for(model, table))
     lines = describe_alarms(truth, -scores, scores < model.offset_, "Anomalies caught")
     return [*lines, promise(model)]
 
@@ -133,16 +154,48 @@ def describe_alarms(
 
 def promise(model: Any) -> str:
     asked, promised = model.false_alarm_rate, model.promised_rate_
-    if len(model.left_out_scores_) == 1:
+    if np.isinf(model.offset_):
         return "One example cannot set a threshold, so nothing is flagged."
     line = f"Promised false-alarm rate: {100 * promised:.3g}%"
-    if math.isclose(asked, promised):
+    if math.isclose(asked, promised) or not asked:
         return line + "."
-    units = (
-        "groups" if hasattr(model, "examples_") and model.examples_.groups else "distinct examples"
+    units = "distinct examples"
+    if isinstance(model, OneClassModel):
+        units = (
+            "groups" if model.examples_.groups else "independent rows" if model.ordered_ else units
+        )
+    return f"{line}; the {100 * asked:.3g}% asked for needs {examples_needed(asked):,} {units}."
+
+
+def describe_drift(drift: Drift) -> str:
+    what = "it scores as more novel than they did"
+    if drift.columns:
+        what = f"column {quote_all(drift.columns)} moved"
+    return (
+        f"Drift: this batch as a whole no longer looks like the training data ({what}), so the "
+        "false-alarm rate may not hold. If the change is normal, add such examples or fit again."
     )
-    needed = examples_needed(asked)
-    return f"{line}; the {100 * asked:.3g}% asked for needs {needed:,} {units}."
+
+
+def _describe_order(model: OneClassModel) -> list[str]:
+    if not model.ordered_:
+        return []
+    lines = [
+        "The rows are in time order, and count as about "
+        f"{model.left_out_weights_.sum():,.0f} independent ones for the threshold."
+    ]
+    if model.window > 1:
+        lines.append(f"Each row is judged together with the {model.window - 1} before it.")
+    elif model.ordered is None:
+        lines[0] += " If they are merely sorted, fit again with --shuffled."
+    low, high = model.inputs_.timeline.low, model.inputs_.timeline.high  # type: ignore[union-attr]
+    for name in model.trending_[:10]:
+        index = model.examples_.columns.names.index(name)
+        allowed = f"{low[index]:.6g} to {high[index]:.6g}"
+        lines.append(f"Column {name!r} trends or wanders, so it may take any value from {allowed}.")
+    if model.trending_[10:]:
+        lines.append(f"So do the columns {quote_all(model.trending_[10:])}.")
+    return lines
 
 
 def describe_approximation(model: Any) -> list[str]:
@@ -157,8 +210,10 @@ def describe_approximation(model: Any) -> list[str]:
 def describe(model: OneClassModel) -> list[str]:
     groups = model.examples_.groups
     grouped = f" in {len(set(groups))} groups" if groups else ""
-    lines = [f"Normal examples: {len(model.examples_.values):,}{grouped}", promise(model)]
-    lines += describe_approximation(model)
+    lines = [f"Normal examples: {len(model.examples_.values):,}{grouped}"]
+    if model.n_copies_:
+        lines.append(f"Copies of other examples, which count once: {model.n_copies_:,}")
+    lines += [*_describe_order(model), promise(model), *describe_approximation(model)]
     if model.n_anomalies_:
         lines.append(
             f"Catches {model.n_caught_} of {model.n_anomalies_} known anomalies. "

@@ -14,8 +14,14 @@ _NUMBER = re.compile(r"[+-]?[\d.,]+(e[+-]?\d+)?", re.IGNORECASE)
 _FORMULA_STARTS = tuple("=+-@\t\r\n\uff1d\uff0b\uff0d\uff20")
 
 
-def _inert(cell: str) -> str:
+def shown(cell: str | float) -> str:
+    return f"{cell:.7g}" if isinstance(cell, float) else cell
+
+
+def _inert(cell: str | float) -> str:
     """A leading apostrophe keeps a spreadsheet from running the cell as a formula."""
+    if isinstance(cell, float):
+        return shown(cell)
     return f"'{cell}" if cell.startswith(_FORMULA_STARTS) and not _NUMBER.fullmatch(cell) else cell
 
 

@@ -14,6 +14,8 @@ from jaxfew.cli.output import as_csv, write
 from jaxfew.cli.running import about, say
 from jaxfew.cli.scoring import Scored
 from jaxfew.cli.source import Source
+from jaxfew.estimators.drift import DriftTest
+from jaxfew.estimators.one_class import OneClassModel
 from jaxfew.readers import Table
 
 
@@ -56,10 +58,33 @@ def _score_windows(model: Any, paths: list[Path], seconds: float) -> dict[str, A
     return scored.columns(items) | {"start": starts, "end": ends}
 
 
-def _summarise(model: Any, labels: Counter[str], unit: str) -> None:
-    if jobs.job(model) in (novelty, defects):
-        promise = jobs.job(model).promise(jobs.learner(model))
-        say(f"{labels['novel']:,} of {labels.total():,} {unit} are novel. {promise}")
+class _Summary:
+    """What a novelty detector says about a batch as a whole. It takes the batch in blocks."""
+
+    def __init__(self, model: Any) -> None:
+        self.model, self.labels = model, Counter[str]()
+        self.test: DriftTest | None = None
+
+    def add(self, scored: Scored, table: Table | None = None) -> None:
+        self.labels.update(scored.results["label"])
+        if "novelty" not in scored.results:
+            return
+        scores, learner = -np.array(scored.results["novelty"], float), jobs.learner(self.model)
+        if table is not None and isinstance(learner, OneClassModel):
+            self.test = self.test or learner.drift_test()
+            groups = novelty.groups_for(learner, table)
+            self.test.add(scores, *learner.drift_features(scored.learned, groups))
+        else:
+            self.test = self.test or learner.score_drift_test()
+            self.test.add(scores)
+
+    def say(self, unit: str) -> None:
+        if self.test is None:
+            return
+        promise = defects.promise if jobs.job(self.model) is defects else novelty.promise
+        drift = self.test.result()
+        verdict = novelty.describe_drift(drift) if drift else promise(jobs.learner(self.model))
+        say(f"{self.labels['novel']:,} of {self.labels.total():,} {unit} are novel. {verdict}")
 
 
 def _follow_input(model: Any, maps: Path | None) -> None:
@@ -85,7 +110,9 @@ def _predict_files(model: Any, data: Path, wanted: Wanted) -> None:
     scored = scoring.score_files(model, found.paths)
     _write_maps(wanted.maps, scored, found.root)
     write([as_csv(scored.columns(found.paths), {})], wanted.output)
-    _summarise(model, Counter(scored.results["label"]), "files")
+    summary = _Summary(model)
+    summary.add(scored)
+    summary.say("files")
     with contextlib.suppress(ValueError):  # Subfolders need not be labels.
         labels = (
             scoring.truth_in_folders(model, found, None).keep(np.array(scored.errors) == ""),
@@ -96,25 +123,32 @@ def _predict_files(model: Any, data: Path, wanted: Wanted) -> None:
 
 
 def _predict_table(model: Any, source: Source, wanted: Wanted) -> None:
-    labels: Counter[str] = Counter()
+    summary, history = _Summary(model), None
+    is_detector = isinstance(model, OneClassModel)
+    window = model.window if is_detector else 1
 
     def score(block: Table) -> tuple[Table, Scored, bytes]:
-        table = tables.match_columns(model, block, quiet=bool(labels))
-        scored, carried = scoring.score_table(model, table, wanted.identifier, labels.total())
-        text = as_csv(scored.columns([]), carried, header=not labels)
-        labels.update(scored.results["label"])
-        return table, scored, text
+        nonlocal history
+        before = summary.labels.total()
+        table = tables.match_columns(model, block, quiet=bool(before))
+        scored, carried = scoring.score_table(model, table, wanted.identifier, before, history)
+        summary.add(scored, table)
+        if window > 1:
+            seen = Table.stack([*filter(None, [history]), scored.learned])
+            history = seen.keep(np.arange(len(seen)) >= len(seen) - window)
+        return table, scored, as_csv(scored.columns([]), carried, header=not before)
 
     with about(source.path):
         scoring.refuse_media(source)
-        # A report needs all rows at once, and so does the centre of a new group.
-        if wanted.report or getattr(model, "centre_groups", False):
+        # A report needs all rows at once, and so do the centre and the windows of a group.
+        grouped = is_detector and model.examples_.groups and (model.centre_groups or window > 1)
+        if wanted.report or grouped:
             table, scored, text = score(source.read(tables.expected_by(model)))
             write([text], wanted.output)
         else:
             blocks = source.blocks(tables.expected_by(model))
             write((score(block)[2] for block in blocks), wanted.output)
-    _summarise(model, labels, "rows")
+    summary.say("rows")
     if wanted.report:
         column = tables.label_of(table, tables.roles_of(model))
         truth = None if column is None else (table, column)

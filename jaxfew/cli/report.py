@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from jaxfew.cli import charts, classifier, defects, jobs, novelty, tables
+from jaxfew.cli.output import shown
 from jaxfew.cli.scoring import Scored
 from jaxfew.estimators.neighbours import nearest_examples
 from jaxfew.estimators.thumbnails import thumbnail
@@ -95,23 +96,18 @@ def _beside_rows(model: Any, values: np.ndarray, neighbours: np.ndarray) -> str:
     gaps = np.nan_to_num(
         abs(values - known[neighbours[0]]) / (np.nan_to_num(known).std(axis=0) + 1e-300)
     )
-    shown = np.sort(np.argsort(-gaps, kind="stable")[:_MOST_COLUMNS])
+    listed = np.sort(np.argsort(-gaps, kind="stable")[:_MOST_COLUMNS])
 
     def line(title: str, row: np.ndarray, style: str = "") -> str:
-        def cell(index: int) -> str:
-            if np.isnan(value := row[index]):
-                return ""
-            categories = columns.categories[index]
-            return f"{value:.6g}" if categories is None else [*categories, "(new)"][int(value)]
-
-        return _tag("th", title, style) + "".join(_tag("td", cell(index), style) for index in shown)
+        cells = (_tag("td", columns.cell(index, row[index]), style) for index in listed)
+        return _tag("th", title, style) + "".join(cells)
 
     def title(index: int) -> str:
         label = f" ({as_text(examples.labels[index])})" if hasattr(examples, "labels") else ""
         return f"example {index + 1}{label}"
 
     rows = [line("this row", values, "item"), *(line(title(i), known[i]) for i in neighbours)]
-    return _table(["", *(columns.names[index] for index in shown)], rows)
+    return _table(["", *(columns.names[index] for index in listed)], rows)
 
 
 def _items(model: Any, scored: Scored, order: np.ndarray, truth: list[str] | None) -> list[str]:
@@ -133,7 +129,9 @@ def _items(model: Any, scored: Scored, order: np.ndarray, truth: list[str] | Non
         bodies = map(_beside_rows, [model] * len(order), values, neighbours)
     for index, body in zip(order, bodies, strict=True):
         facts = [
-            f"{k.replace('_', ' ')}: {v[index]}" for k, v in scored.results.items() if v[index]
+            f"{k.replace('_', ' ')}: {shown(v[index])}"
+            for k, v in scored.results.items()
+            if v[index] != ""
         ]
         facts += [f"truly: {truth[index]}"] if truth else []
         title = _tag("h3", scored.items[index]) + _tag("p", " · ".join(facts))

@@ -56,11 +56,14 @@ def refuse_media(source: Source) -> None:
 
 
 def score_table(
-    model: Any, table: Table, identifier: str | None, before: int = 0
+    model: Any, table: Table, identifier: str | None, before: int = 0, history: Table | None = None
 ) -> tuple[Scored, dict[str, Any]]:
+    """`history` holds the features of the rows before these, for a model with a window."""
     items, carried = tables.items(model, table, identifier, before)
     learned = tables.features(table, tables.roles_of(model))
-    results = {k: list(v) for k, v in jobs.job(model).predict(model, learned, table).items()}
+    whole = learned if history is None else Table.stack([history, learned])
+    results = jobs.job(model).predict(model, whole, table)
+    results = {k: list(v)[len(whole) - len(learned) :] for k, v in results.items()}
     return Scored(list(items), learned, results | {"empty": tables.empty_columns(learned)}), carried
 
 

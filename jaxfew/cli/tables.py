@@ -103,9 +103,15 @@ def features(table: Table, assigned: dict[str, str]) -> Table:
 
 def gaps(learned: Table) -> np.ndarray:
     """Which cells of `features` are empty."""
-    return np.column_stack(
-        [each == "" if each.dtype == TEXT else np.isnan(each) for each in learned.columns.values()]
-    )
+
+    def empty(column: np.ndarray) -> np.ndarray:
+        if column.dtype != TEXT:
+            return np.isnan(column)
+        return np.isin(
+            column, np.array([*filter(cells.is_no_category, set(column.tolist()))], TEXT)
+        )
+
+    return np.column_stack(list(map(empty, learned.columns.values())))
 
 
 def empty_columns(learned: Table) -> np.ndarray:
@@ -125,7 +131,19 @@ def examples(table: Table, assigned: dict[str, str]) -> tuple[Table, Table]:
         raise ValueError("no row has any value to learn from")
     if (holey := kept & empty.any(axis=1)).any():
         say(f"Note: filled in empty cells in row {quote_all(table.rows[holey].tolist())}")
+    if key := _identifier(table, assigned):
+        learned = dataclasses.replace(learned, identifiers=table.text(key))
     return report(table.keep(kept, "it has no values")), learned.keep(kept)
+
+
+def _identifier(table: Table, assigned: dict[str, str]) -> str | None:
+    return next(filter(None, table.find_all(named(assigned, "identifier"))), None)
+
+
+def names_of(learned: Table) -> list[str]:
+    """What messages call the rows of `examples`."""
+    own = [""] * len(learned) if learned.identifiers is None else learned.identifiers.tolist()
+    return [name or f"row {row}" for name, row in zip(own, learned.rows, strict=True)]
 
 
 def read_for(model: Any, source: Source, limit: int | None = None) -> Table:
@@ -174,8 +192,7 @@ def items(
 ) -> tuple[Any, dict[str, Any]]:
     """What names each row, and the other columns that go into the output."""
     assigned = roles_of(model)
-    names = list(filter(None, table.find_all(named(assigned, "identifier"))))
-    key = table.require([identifier])[0] if identifier else next(iter(names), None)
+    key = table.require([identifier])[0] if identifier else _identifier(table, assigned)
     others = named(assigned, "identifier", "date", "text", "group")
     carried = {
         name: table.text(own)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from jaxfew.cli import classifier, novelty, tables
+from jaxfew.cli.arguments import Addition
 from jaxfew.cli.output import figures
 from jaxfew.cli.running import about, say
 from jaxfew.estimators.transfer import TransferModel
@@ -81,30 +82,47 @@ def fit(
     model.roles_ = assigned
 
 
-def added_labels(model: Any, named: Any, count: int, novel: bool, normal: str | None) -> Any:
+def added_labels(model: Any, named: Any, count: int, how: Addition) -> Any:
     """The labels of new examples: those `named`, or else the target's."""
-    if normal is not None or (novel and model.background is None):
+    if how.normal is not None or (how.novel and model.background is None):
         raise ValueError(
             "this model takes more examples of its target or, with --novel, its background"
         )
-    if novel or named is None:
-        return [model.background if novel else model.target_] * count
+    if how.novel or named is None:
+        return [model.background if how.novel else model.target_] * count
     return classifier.as_known(named, np.unique(model.examples_.labels))
 
 
-def add(model: Any, source: tables.Source, novel: bool, normal: str | None) -> None:
+def learn(model: Any, examples: Any, labels: Any, names: list[str], confirm: bool) -> None:
+    """Add labelled examples, and point out those of the target that the model had flagged."""
+    flagged = np.zeros(len(names), bool)
+    learner = getattr(model, "estimator_", model)
+    if not confirm and isinstance(learner, TransferModel) and learner.background is None:
+        flagged = (model.predict(examples) < 0) & [each == model.target_ for each in labels]
+    model.partial_fit(examples, labels, **{"confirmed": True} if confirm else {})
+    novelty.point_to_confirm(names, flagged)
+
+
+def add(model: Any, source: tables.Source, how: Addition) -> np.ndarray:
     table = tables.read_for(model, source, model.most_rows)
     table, learned = tables.examples(table, tables.roles_of(model))
-    column = None if novel else tables.label_of(table, tables.roles_of(model))
+    column = None if how.novel else tables.label_of(table, tables.roles_of(model))
     named = None if column is None else tables.filled(table, column)
-    model.partial_fit(learned, added_labels(model, named, len(table), novel, normal))
+    learn(
+        model,
+        learned,
+        added_labels(model, named, len(table), how),
+        tables.names_of(learned),
+        how.confirm,
+    )
+    return table.rows
 
 
 def predict(model: TransferModel, learned: Any, table: Table | None) -> dict[str, Any]:
     scores, found = model.score_samples(learned), model.borrower_
     is_target = model._is_target(scores)
     if found.background is None:
-        results = {"label": np.where(is_target, "normal", "novel"), "novelty": figures(-scores)}
+        results = {"label": np.where(is_target, "normal", "novel"), "novelty": (-scores).tolist()}
     else:
         label, probability = (
             np.where(is_target, *map(as_text, model.classes_[::-1].tolist())),

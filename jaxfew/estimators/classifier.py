@@ -6,48 +6,41 @@ from typing import Any, Self
 import jax
 import numpy as np
 
-from jaxfew import gp, kernels
+from jaxfew import gp, kernels, oneclass
 from jaxfew.batching import bucket
 from jaxfew.compiling import compiled
+from jaxfew.estimators import copies, large
+from jaxfew.estimators import groups as grouping
 from jaxfew.estimators import labels as labelling
-from jaxfew.estimators import large
-from jaxfew.estimators.columns import Columns, as_table, without_values
-from jaxfew.estimators.model import EXACT_ROWS, Model, refuse_too_many, require, require_one_of
-from jaxfew.estimators.one_class import Examples, OneClassModel
+from jaxfew.estimators.columns import as_table, without_values
+from jaxfew.estimators.examples import LabelledExamples
+from jaxfew.estimators.model import (
+    EXACT_ROWS,
+    Model,
+    all_but,
+    one_at_a_time,
+    refuse_too_many,
+    require,
+    require_one_of,
+    require_rate,
+)
+from jaxfew.estimators.one_class import OneClassModel
 from jaxfew.estimators.padding import cast, pad
 from jaxfew.estimators.preparation import (
     apply_to_rows,
     check_kernel_and_scale,
     checked,
+    robust_scaling,
     scale_rows,
-    scaling_for,
-    z_scores,
 )
 from jaxfew.gp.classes import Inference, average_label
+from jaxfew.gp.margins import doubtful, label_margins
 from jaxfew.scaling import Scaling
 
 _MOST_ENTRIES = 200_000_000  # Laplace and EP keep a square matrix for every class.
 _LOW_RANK_WORK = 5e11  # Rows times the square of the inducing points.
 _LINK_ROWS = 2048
 _LIKELIHOODS = {"probit": gp.Probit, "logistic": gp.Logistic}
-
-
-@dataclasses.dataclass(frozen=True)
-class LabelledExamples:
-    columns: Columns
-    values: np.ndarray
-    labels: np.ndarray
-
-    @classmethod
-    def none_like(cls, X: Any) -> Self:
-        columns = Columns.of(X)
-        return cls(columns, np.empty((0, len(columns.names))), np.empty(0))
-
-    def extended(self, model: Model, X: Any, y: Any) -> "LabelledExamples":
-        columns = self.columns.extended(X, model.estimator_name)
-        values = np.vstack([self.values, model._read(columns, X)], dtype=float)
-        labels = labelling.join(self.labels, labelling.as_labels(y, len(X)))
-        return LabelledExamples(columns, values, labels)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -84,7 +77,7 @@ class ClassifierModel(Model):
         class_weight: "balanced", or a dict. Each class's probability is multiplied by
             its weight, as if it were that much more common.
         false_alarm_rate: If given, `predict` answers `unknown_label` for rows unlike
-            all training rows, and does so for about this fraction of known rows.
+            all training rows, and does so for at most about this fraction of each known class.
         unknown_label: That answer. The default is "unknown" for text labels, and
             otherwise one less than the lowest label or 0.
         scale: "columns", "shared" or "none". "auto" chooses between the first two, and
@@ -96,7 +89,10 @@ class ClassifierModel(Model):
         n_inducing_: The number of inducing points, or None if the posterior is exact.
         log_evidence_: The joint evidence of the classes, or with inducing points a lower bound.
         left_out_accuracy_: Over rows whose class has other examples, or NaN if none has.
-            They were tuned on, so it flatters a little.
+            They were tuned on, so it is a little optimistic.
+        suspects_: The positions of the examples whose label is likely wrong, worst first.
+            They are only reported. With a `false_alarm_rate`, the rows that are far
+            stranger than the rest come before them, and do not shape the answer "unknown".
 
     Examples:
         >>> from jaxfew.estimators import GPClassifier
@@ -107,6 +103,10 @@ class ClassifierModel(Model):
     estimator_name = "GPClassifier"
     most_rows = large.MOST_ROWS
     examples_: LabelledExamples
+    classes_: np.ndarray
+    classifier_: Classifier
+    novelty_: OneClassModel | None
+    margins_: np.ndarray | None
 
     def __init__(
         self,
@@ -132,21 +132,25 @@ class ClassifierModel(Model):
     def fit(self, X: Any, y: Any) -> Self:
         """Learn from labelled rows. NaN marks an empty cell, and text in a frame a category."""
         X = as_table(X)
-        return self._add(LabelledExamples.none_like(X), X, y, np.empty(0))
+        return self._add(LabelledExamples.none_like(X), X, y, np.empty(0), False)
 
-    def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
+    @one_at_a_time
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, *, confirmed: bool = False) -> Self:
         """Add rows, of old or new classes. The result is that of `fit` on all rows so far.
 
         `classes` is never needed. Those in it that have no example get probability 0.
+        Rows that are `confirmed` are never suspect, and do not set the threshold for "unknown".
         """
         announced = np.empty(0) if classes is None else labelling.as_labels(classes, len(classes))
-        if hasattr(self, "examples_"):
-            return self._add(
-                self.examples_, as_table(X), y, labelling.join(self.classes_, announced)
-            )
-        self.fit(X, y)
-        self.classes_: np.ndarray = np.unique(labelling.join(self.classes_, announced))
-        return self
+        X = as_table(X)
+        if not hasattr(self, "examples_"):
+            return self._add(LabelledExamples.none_like(X), X, y, announced, confirmed)
+        return self._add(self.examples_, X, y, labelling.join(self.classes_, announced), confirmed)
+
+    @one_at_a_time
+    def remove(self, positions: Any) -> Self:
+        """Forget the examples at these positions. The result is that of `fit` on the others."""
+        return self._fit(self._examples.among(all_but(positions, len(self._examples.values))))
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """A column for each of `classes_`, given that the row is of a known class."""
@@ -181,7 +185,29 @@ class ClassifierModel(Model):
         unknown = np.array(self._unknown(self.classes_))
         if (unknown.dtype.kind == "U") != (answers.dtype.kind == "U") or answers.dtype == bool:
             answers, unknown = answers.astype(object), unknown.astype(object)
-        return np.where(self.novelty_.predict(X) < 0, unknown, answers)
+        seen, counts = np.unique(self.examples_.labels, return_counts=True)
+        weights = labelling.class_weights(self.class_weight, seen, counts)
+        # A rare class must be judged by its own threshold even where a common one is likelier.
+        own = probabilities[:, np.searchsorted(self.classes_, seen)]
+        nearest = np.argmax(own / (counts * weights).clip(1e-30), axis=1)
+        novel = self.novelty_.score_samples(X) < self._class_thresholds(self.novelty_)[nearest]
+        return np.where(novel, unknown, answers)
+
+    def _class_thresholds(self, novelty: OneClassModel) -> np.ndarray:
+        """The detector's threshold, lowered for each class that would raise more alarms with it."""
+        seen, codes = np.unique(self.examples_.labels, return_inverse=True)
+        scores, weights, places = (
+            novelty.left_out_scores_,
+            novelty.left_out_weights_,
+            novelty.left_out_positions_,
+        )
+        thresholds = np.full(len(seen), novelty.offset_)
+        for code in range(len(seen)) if places is not None else ():
+            own = (codes[places] == code) & (weights > 0)
+            if own.sum() > 1:  # Left out, a class's only example is of an unknown class.
+                lowest = oneclass.threshold(scores[own], novelty.false_alarm_rate, weights[own])
+                thresholds[code] = min(thresholds[code], lowest)
+        return thresholds
 
     def _unknown(self, classes: np.ndarray) -> Any:
         label = self.unknown_label
@@ -198,30 +224,55 @@ class ClassifierModel(Model):
     def n_inducing_(self) -> int | None:
         return large.count_inducing(self.classifier_.condensed)
 
-    def _add(self, old: LabelledExamples, X: Any, y: Any, announced: np.ndarray) -> Self:
-        """Changes nothing on `self` unless all of it succeeds."""
+    @property
+    def example_scores_(self) -> np.ndarray:
+        """By how much each example's own class leads when it is left out, or NaN if unknown."""
+        return (
+            np.full(len(self._examples.values), np.nan) if self.margins_ is None else self.margins_
+        )
+
+    @property
+    def suspects_(self) -> np.ndarray:
+        margins, examples = self.example_scores_, self.examples_
+        wrong = doubtful(margins)
+        if len(examples.marks.confirmed):
+            labelled = np.column_stack([examples.values, grouping.codes(examples.labels)])
+            wrong &= ~copies.is_among(labelled, labelled[examples.marks.confirmed])
+        strange = np.empty(0, int) if self.novelty_ is None else self.novelty_.suspects_
+        wrong[strange] = False
+        return np.append(strange, np.flatnonzero(wrong)[np.argsort(margins[wrong], kind="stable")])
+
+    def _add(
+        self, old: LabelledExamples, X: Any, y: Any, announced: np.ndarray, confirmed: bool
+    ) -> Self:
         require_one_of("inference", self.inference, ("regression", "laplace", "ep"))
-        require_one_of("likelihood", self.likelihood, tuple(_LIKELIHOODS))
         check_kernel_and_scale(self.kernel, self.scale)
         refuse_too_many(
             len(old.values) + len(X),
             self.most_rows if self.inference == "regression" else EXACT_ROWS,
         )
-        examples = old.extended(self, X, y)
-        columns, values, labels = examples.columns, examples.values, examples.labels
+        return self._fit(old.extended(self, X, y, confirmed), announced)
+
+    def _fit(self, examples: LabelledExamples, announced: np.ndarray | None = None) -> Self:
+        """Changes nothing on `self` unless all of it succeeds."""
+        require_one_of("likelihood", self.likelihood, tuple(_LIKELIHOODS))
+        values, labels = examples.values, examples.labels
         seen, codes, counts = np.unique(labels, return_inverse=True, return_counts=True)
-        classes = np.unique(labelling.join(seen, announced))
+        classes = seen if announced is None else np.unique(labelling.join(seen, announced))
         labelling.class_weights(self.class_weight, seen, counts)
         if self.inference != "regression" and len(seen) > 2:
             refuse_too_many(len(values), int((_MOST_ENTRIES / len(seen)) ** 0.5))
         novelty = None
         if self.false_alarm_rate is not None:
+            require_rate(self.false_alarm_rate)
             self._unknown(classes)
-            novelty = OneClassModel(self.false_alarm_rate, kernel=self.kernel, scale=self.scale)
-            novelty._fit(Examples(columns, values, None, values[:0], None))
+            options: Any = {"kernel": self.kernel, "scale": self.scale, "ordered": False}
+            novelty = OneClassModel(self.false_alarm_rate, **options)
+            novelty._fit(examples.as_normal(np.ones(len(values), bool)), codes)
 
         found = self._design(examples, codes, counts)
         fitted: Any
+        sample = np.arange(len(codes))
         if len(values) <= EXACT_ROWS:
             fitted = posterior = _condition(found, examples)
         else:
@@ -238,6 +289,9 @@ class ClassifierModel(Model):
         guesses = left_out.argmax(axis=1) if len(seen) > 2 else left_out[:, 0] > 0
         correct = (guesses == codes)[counts[codes] > 1]
         self.left_out_accuracy_ = float(correct.mean()) if len(correct) else np.nan
+        self.margins_ = np.full(len(values), np.nan)
+        # With one classmate, there is no telling which of the two is wrong.
+        self.margins_[sample] = np.where(counts[codes] > 2, label_margins(left_out, codes), np.nan)
         self.examples_, self.classifier_, self._posterior = examples, found, posterior
         self.classes_, self.novelty_ = classes, novelty
         self.log_evidence_ = float(fitted.log_evidence)
@@ -250,11 +304,8 @@ class ClassifierModel(Model):
         self, examples: LabelledExamples, codes: np.ndarray, counts: np.ndarray
     ) -> Classifier:
         columns, kernel = examples.columns, self.kernel
-        features = columns.expand(examples.values)
-        scale = (
-            scaling_for(kernel, features, self.scale)
-            if kernel
-            else z_scores(features, columns, self.scale)
+        scale, features = robust_scaling(
+            kernel, columns.expand(examples.values), columns, self.scale
         )
         # A few parameters need few rows, as long as each class keeps some.
         sample = labelling.stratified_sample(codes, min(max(512, 20 * len(counts)), 1024))

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from jaxfew.readers import Table, cells
-from jaxfew.readers.table import tidy
+from jaxfew.readers.table import fold, tidy
 
 _MOST_INDICATORS = 1000
 
@@ -36,6 +36,29 @@ def without_values(values: np.ndarray) -> np.ndarray:
     empty = np.isnan(values[:, 0])
     empty[empty] = np.isnan(values[empty]).all(axis=1)
     return empty
+
+
+def _new_categories(known: list[str], text: np.ndarray) -> list[str]:
+    """Each in its first spelling."""
+    seen, found = set(map(fold, known)), []
+    for cell in dict.fromkeys(text.tolist()):
+        if (key := fold(cell)) not in seen and not cells.is_no_category(cell):
+            seen.add(key)
+            found.append(tidy(cell))
+    return found
+
+
+def _codes(known: list[str], text: np.ndarray) -> np.ndarray:
+    exact = {category: code for code, category in enumerate(known)}
+    loose = {fold(category): code for category, code in exact.items()}
+    return np.array(
+        [
+            exact.get(
+                tidy(cell), loose.get(fold(cell), np.nan if cells.is_no_category(cell) else -1)
+            )
+            for cell in text
+        ]
+    )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -74,7 +97,7 @@ class Columns:
         categories: list[list[str] | None] = []
         for name, known in zip(self._match(table, owner) or [], self.categories, strict=True):
             if known is not None:
-                known = list(dict.fromkeys([*known, *filter(None, map(tidy, table.text(name)))]))
+                known = [*known, *_new_categories(known, table.text(name))]
                 if len(known) > _MOST_INDICATORS:
                     raise ValueError(
                         f"column {name!r} has {len(known):,} categories, and the limit is "
@@ -95,10 +118,27 @@ class Columns:
             if (known := self.categories[index]) is None:
                 values[:, index] = cells.numbers(X, name)
             else:
-                codes = {"": np.nan} | {category: code for code, category in enumerate(known)}
                 distinct, inverse = np.unique(X.text(name), return_inverse=True)
-                values[:, index] = np.array([codes.get(tidy(c), -1) for c in distinct])[inverse]
+                values[:, index] = _codes(known, distinct)[inverse]
         return values
+
+    def used_by(self, values: np.ndarray) -> tuple[Self, np.ndarray]:
+        """These columns with only the categories that `values` has, and `values` in those."""
+        categories, values = list(self.categories), values.copy()
+        for index in np.flatnonzero(self.is_category):
+            filled, known = ~np.isnan(values[:, index]), categories[index] or []
+            codes = values[filled, index].astype(int).tolist()
+            renumbered = {old: new for new, old in enumerate(dict.fromkeys(codes))}
+            values[filled, index] = [renumbered[code] for code in codes]
+            categories[index] = [known[code] for code in renumbered]
+        return dataclasses.replace(self, categories=categories), values
+
+    def cell(self, index: int, value: float) -> str:
+        """A value of `read` as text."""
+        if np.isnan(value):
+            return ""
+        known = self.categories[index]
+        return f"{value:.6g}" if known is None else [*known, "(new)"][int(value)]
 
     @property
     def is_category(self) -> np.ndarray:

@@ -1,40 +1,48 @@
 """Where a part is flawed, learned from photos of good parts alone."""
 
 import copy
+import dataclasses
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
 
-from jaxfew import kernels, oneclass, scaling
+from jaxfew import kernels, scaling
 from jaxfew.estimators import groups as grouping
 from jaxfew.estimators import memory as keeping
+from jaxfew.estimators import witnessing
 from jaxfew.estimators.backbone import Backbone
+from jaxfew.estimators.examples import names_among
 from jaxfew.estimators.extraction import as_items, for_each
 from jaxfew.estimators.inspection import Inspection
 from jaxfew.estimators.memory import Memory, Witnesses
 from jaxfew.estimators.model import (
+    all_but,
+    one_at_a_time,
     refuse_too_many,
     require,
     require_count,
     require_one_of,
     require_positive,
+    require_rate,
 )
+from jaxfew.estimators.parts import same_parts, same_photos, signature
 from jaxfew.estimators.patches import DinoPatches, HogPatches, Patches, RopeBlocks
+from jaxfew.estimators.screening import ALL_CONFIRMED
 from jaxfew.estimators.threshold import Thresholded
 from jaxfew.estimators.thumbnails import Thumbnails
 from jaxfew.optimize.ranges import as_float
 from jaxfew.readers import images
 from jaxfew.readers.weights import DINO
 
-_MOST_WITNESSES = 200
 _MOST_TURNED = 16
 _MOST_HELD = 2**26  # Numbers. Features beyond these are computed again for the threshold.
-_FOLDS = 16
 _LONGEST_WINDOW = 3.6
 _SHARPNESS = 2.5
 _PHASE_GAMMA = 4.0
+_OTHER_PRODUCT = 0.15  # DINOv2's signatures of one product are closer than this, relatively.
+_PATCHES_PER_FLAW = 3
 
 
 class DefectModel(Thresholded):
@@ -60,6 +68,8 @@ class DefectModel(Thresholded):
 
     Attributes:
         parts_: For each training image, a number that shots of one part share.
+        suspects_: The positions of the training images that look flawed, worst first. They
+            are kept, but shape neither the memory nor the threshold.
         promised_rate_: The false-alarm rate that so many parts can vouch for.
         offset_: The score below which an image is flagged.
 
@@ -75,6 +85,10 @@ class DefectModel(Thresholded):
     memory_: Memory
     thumbnails_: Any
     witnesses_: Any
+    suspects_: np.ndarray
+    confirmed_: np.ndarray
+    flaw_signatures_: np.ndarray
+    """Those of the last flawed images. Older models kept none."""
 
     def __init__(
         self,
@@ -103,28 +117,49 @@ class DefectModel(Thresholded):
         """Learn from good images. `groups` says which show one part, in place of guessing."""
         items, fresh = as_items(X, self.extensions), type(self)(**self._parameters())
         first = fresh._begin(items[0], groups is not None)
-        return self._become(fresh._add(items, groups, first))
+        return self._become(fresh._add(items, groups, False, first))
 
-    def partial_fit(self, X: Any, y: Any = None, groups: Any = None) -> Self:
-        """Add good images, such as false alarms. The earlier ones are not needed."""
-        if not hasattr(self, "memory_"):
-            return self.fit(X, groups=groups)
-        return self._become(copy.copy(self)._add(as_items(X, self.extensions), groups))
+    @one_at_a_time
+    def partial_fit(
+        self, X: Any, y: Any = None, groups: Any = None, *, confirmed: bool = False
+    ) -> Self:
+        """Add good images. The earlier ones are not needed.
 
-    def calibrate(self, X: Any) -> Self:
-        """Add flawed images. Patches like their most novel ones then count up to double."""
+        Images that are `confirmed`, such as false alarms, are certainly good: they are never
+        suspect, and they do not set the threshold.
+        """
+        if hasattr(self, "memory_"):
+            items = as_items(X, self.extensions)
+            return self._become(copy.copy(self)._add(items, groups, confirmed))
+        if confirmed:
+            raise ValueError(ALL_CONFIRMED)
+        return self.fit(X, groups=groups)
+
+    @one_at_a_time
+    def remove(self, positions: Any) -> Self:
+        """Forget the good images at these positions, and set the threshold again."""
         self._require_fitted()
+        kept = all_but(positions, len(self.signatures_))
+        return self._become(copy.copy(self)._keep_only(kept)._set_threshold({}))
 
-        def worst(item: Any) -> np.ndarray:
-            found = self._patches(item)
-            scores = keeping.novelty(self._good, None, found.features) * found.trust
-            return Witnesses.of(0, found, scores, count=3).patches[0]
+    @one_at_a_time
+    def calibrate(self, X: Any) -> Self:
+        """Add flawed images. Patches like their most novel ones then count up to double.
 
+        A good image that is among them changes sides.
+        """
+        self._require_fitted()
         changed = copy.copy(self)
-        changed.flaws_ = np.vstack(
-            [self.flaws_, *for_each(worst, as_items(X, self.extensions), "flaws")]
-        )
-        refuse_too_many(changed.n_anomalies_, 1000)
+        for found in for_each(self._patches, as_items(X, self.extensions), "flaws"):
+            own = signature(found)[None]
+            if (moved := same_photos(changed.signatures_, own)).any():
+                changed._keep_only(all_but(np.flatnonzero(moved), len(moved)))._restore()
+            scores = keeping.novelty(changed._good, None, found.features) * found.trust
+            worst = Witnesses.of(0, found.features, found.trust, scores, _PATCHES_PER_FLAW)
+            changed._forget_flaws(own)
+            changed.flaws_ = np.vstack([changed.flaws_, worst.patches[0]])
+            changed.flaw_signatures_ = np.vstack([*changed.flaw_signatures_, own])
+            refuse_too_many(changed.n_anomalies_, 1000)
         return self._become(changed._set_threshold({}))
 
     def inspect(self, item: Any) -> Inspection:
@@ -147,7 +182,7 @@ class DefectModel(Thresholded):
 
     def nearest(self, item: Any, count: int) -> np.ndarray:
         """The numbers of the training images that it resembles most."""
-        gaps = self.signatures_.astype(float) - keeping.signature(self._patches(item))
+        gaps = self.signatures_.astype(float) - signature(self._patches(item))
         return np.argsort(np.linalg.norm(gaps, axis=1), kind="stable")[:count]
 
     @property
@@ -160,7 +195,15 @@ class DefectModel(Thresholded):
 
     @property
     def n_anomalies_(self) -> int:
-        return len(self.flaws_) // 3
+        return len(self.flaws_) // _PATCHES_PER_FLAW
+
+    @property
+    def example_scores_(self) -> np.ndarray:
+        """Every good image's left-out score, or NaN where it has none."""
+        scores = np.full(len(self.parts_), np.nan)
+        if self.parts_.any() and len(self.left_out_scores_) == len(self.witnesses_.images):
+            scores[self.witnesses_.images] = self.left_out_scores_
+        return scores
 
     def _patches(self, item: Any) -> Patches:
         return self.patcher_(item, self.crop_)
@@ -177,7 +220,7 @@ class DefectModel(Thresholded):
 
     def _begin(self, first: Any, grouped: bool) -> Patches:
         """Choose the features and the kernel from the first image, and give its patches."""
-        require_positive("false_alarm_rate", self.false_alarm_rate, below=1)
+        require_rate(self.false_alarm_rate)
         require_one_of("features", self.features, ("dino", "hog", "rope"))
         require_count("size", self.size, least=56)
         require_count("max_patches", self.max_patches, least=16)
@@ -207,7 +250,9 @@ class DefectModel(Thresholded):
         self.kernel_: kernels.Kernel = self._kernel_for(rows)
         self.flaws_ = rows[:0].astype(np.float16)
         self.memory_, self.witnesses_ = Memory(self.flaws_, np.empty(0, int)), None
-        self.signatures_, self.thumbnails_ = keeping.signature(found)[None][:0], None
+        self.signatures_, self.thumbnails_ = signature(found)[None][:0], None
+        self.flaw_signatures_ = self.signatures_
+        self.suspects_ = self.confirmed_ = np.empty(0, int)
         self.groups_: list[str] | None = [] if grouped else None
         return found
 
@@ -221,7 +266,9 @@ class DefectModel(Thresholded):
             -1, kernels.Periodic(as_float(_PHASE_GAMMA))
         )
 
-    def _add(self, items: Sequence[Any], groups: Any, first: Patches | None = None) -> Self:
+    def _add(
+        self, items: Sequence[Any], groups: Any, confirmed: bool, first: Patches | None = None
+    ) -> Self:
         known = len(self.signatures_)
         refuse_too_many(known + len(items))
         if (groups is None) != (self.groups_ is None):
@@ -230,11 +277,11 @@ class DefectModel(Thresholded):
             self.groups_ = self.groups_ + grouping.group_names(groups, len(items))
         thumbnails = Thumbnails.of(items)
         self.thumbnails_ = thumbnails if self.thumbnails_ is None else self.thumbnails_ + thumbnails
-        chosen = keeping.spread(len(items), _MOST_WITNESSES).tolist()
+        chosen = keeping.spread(len(items), witnessing.MOST_WITNESSES).tolist()
         sources = {
             known + index: functools.partial(self._patches, items[index]) for index in chosen
         }
-        signatures, held = [], 0
+        signatures, held, size, earlier = [], {}, 0, self.memory_
 
         def read(number: int) -> tuple[int, Patches, np.ndarray]:
             item = items[number - known]
@@ -245,44 +292,102 @@ class DefectModel(Thresholded):
             return number, found, rows
 
         def parts() -> Iterator[tuple[int, np.ndarray]]:
-            nonlocal held
+            nonlocal size
             for number, found, rows in for_each(read, range(known, known + len(items)), "patches"):
-                signatures.append(keeping.signature(found))
-                if number in sources and (held := held + found.features.size) < _MOST_HELD:
+                signatures.append(signature(found))
+                if number in sources and (size := size + found.features.size) < _MOST_HELD:
                     sources[number] = functools.partial(lambda kept: kept, found)
+                    held[number] = rows
                 yield number, rows
 
-        self.memory_ = self.memory_.with_more(self.kernel_, int(self.max_patches), parts())
-        self.signatures_ = np.vstack([self.signatures_, *signatures])
-        return self._set_threshold(sources)
+        def learn_again(trusted: np.ndarray) -> None:
+            """A suspect's patches are novel, and so have pushed good ones out of the memory."""
+            if len(held) == len(items) and not trusted[known:].all():
+                if not known and not trusted[0]:
+                    found = sources[int(trusted.argmax())]()
+                    self.kernel_ = self._kernel_for(found.features.reshape(found.trust.size, -1))
+                own = ((number, rows) for number, rows in held.items() if trusted[number])
+                self.memory_ = earlier.with_more(self.kernel_, int(self.max_patches), own)
 
-    def _set_threshold(self, sources: dict[int, Any]) -> Self:
-        """Score each witness without its part. `sources` give the patches of new ones."""
-        self._restore()
-        names, old = self.groups_, self.witnesses_
-        self.parts_ = (
-            keeping.same_parts(self.signatures_)
-            if names is None
-            else np.unique(names, return_inverse=True)[1]
+        self.memory_ = earlier.with_more(self.kernel_, int(self.max_patches), parts())
+        self.signatures_ = np.vstack([self.signatures_, *signatures])
+        if confirmed:
+            same = same_photos(self.signatures_, self.signatures_[known:])
+            self.confirmed_ = np.union1d(self.confirmed_, np.flatnonzero(same))
+            self._forget_flaws(self.signatures_[known:])
+        return self._set_threshold(sources, learn_again)
+
+    def _forget_flaws(self, signatures: np.ndarray) -> None:
+        if len(self.flaw_signatures_):
+            kept = ~same_photos(self.flaw_signatures_, signatures)
+            patches = np.pad(kept, (self.n_anomalies_ - len(kept), 0), constant_values=True)
+            self.flaws_ = self.flaws_[np.repeat(patches, _PATCHES_PER_FLAW)]
+            self.flaw_signatures_ = self.flaw_signatures_[kept]
+
+    def _keep_only(self, kept: np.ndarray) -> Self:
+        numbers, memory, witnesses = (
+            np.cumsum(kept) - 1,
+            self.memory_.among(kept),
+            self.witnesses_.among(kept),
         )
-        found, scores = [] if old is None else [old], np.full(len(self.parts_), np.nan)
-        for held in for_each(lambda each: each, grouping.folds(self.parts_, _FOLDS), "threshold"):
-            others = ~held[self.memory_.owners]
-            good = keeping.condition(self.kernel_, self.memory_.patches, others)
-            for number in filter(held.__getitem__, sources):
-                patches = sources[number]()
-                novelty = keeping.novelty(good, self._flawed, patches.features) * patches.trust
-                found.append(Witnesses.of(number, patches, novelty))
-                scores[number] = oneclass.image_novelty(novelty.ravel())
-            if old is not None and (own := held[old.images]).any():
-                novelty = keeping.novelty(good, self._flawed, old.patches[own]) * old.trust[own]
-                scores[old.images[own]] = oneclass.image_novelty(novelty)
-        self.witnesses_ = Witnesses.join(found, _MOST_WITNESSES)
-        parts = self.parts_[self.witnesses_.images]
-        self.left_out_scores_, self.left_out_weights_ = (
-            -scores[self.witnesses_.images],
-            1 / np.bincount(parts)[parts],
+        was_full = len(self.memory_.owners) == self.max_patches or not len(memory.owners)
+        freed = len(memory.owners) < len(self.memory_.owners)
+        self.memory_ = Memory(memory.patches, numbers[memory.owners])
+        self.witnesses_ = dataclasses.replace(witnesses, images=numbers[witnesses.images])
+        self.signatures_, self.thumbnails_ = self.signatures_[kept], self.thumbnails_.among(kept)
+        self.groups_ = names_among(self.groups_, kept)
+        self.suspects_, self.confirmed_ = (
+            numbers[each[kept[each]]] for each in (self.suspects_, self.confirmed_)
         )
-        if not self.parts_.any():  # Nothing is stranger than this, so nothing is flagged.
+        if len(self.suspects_) == kept.sum():
+            self.suspects_ = self.suspects_[:0]
+        if was_full and freed:  # The removed patches may have stood in for those of other images.
+            self._remember(np.setdiff1d(self.witnesses_.images, self.suspects_))
+        return self
+
+    def _remember(self, numbers: np.ndarray) -> None:
+        """Offer the memory what is left of these images: their witnesses."""
+        own = self.witnesses_.among(np.isin(np.arange(len(self.signatures_)), numbers))
+        patches = zip(own.images, own.patches, strict=True)
+        self.memory_ = self.memory_.with_more(self.kernel_, int(self.max_patches), patches)
+
+    def _set_threshold(
+        self,
+        sources: witnessing.Sources,
+        learn_again: Callable[[np.ndarray], None] = lambda trusted: None,
+    ) -> Self:
+        """Score each image without its part, and once more if that changes the suspects."""
+        numbers, old = np.arange(len(self.signatures_)), self.witnesses_
+        if self.groups_ is None:
+            farthest = _OTHER_PRODUCT if isinstance(self.patcher_, DinoPatches) else np.inf
+            self.parts_ = same_parts(self.signatures_, farthest)
+        else:
+            self.parts_ = grouping.codes(self.groups_)
+
+        def leave_out() -> witnessing.LeftOut:
+            self._restore()
+            memory, parts = self.memory_, self.parts_
+            return witnessing.leave_out(self.kernel_, memory, self._flawed, parts, old, sources)
+
+        found, confirmed = leave_out(), np.isin(numbers, self.confirmed_)
+        suspects = found.suspects(self.parts_, confirmed)
+        if len(self.flaw_signatures_):
+            flawed = same_photos(self.signatures_, self.flaw_signatures_) & ~confirmed
+            suspects = np.append(suspects, np.setdiff1d(numbers[flawed], suspects))
+        self.witnesses_, trusted = found.kept(suspects), ~np.isin(numbers, suspects)
+        if set(suspects) != set(self.suspects_):
+            learn_again(trusted)
+            self.memory_ = self.memory_.among(trusted)
+            self._remember(np.setdiff1d(self.suspects_, suspects))
+            old = self.witnesses_.among(~np.isin(numbers, list(sources)))
+            found = leave_out()
+            self.witnesses_ = found.kept(suspects)
+        images = self.witnesses_.images
+        parts, counted = self.parts_[images], (trusted & ~confirmed)[images]
+        if not counted.any():
+            raise ValueError(ALL_CONFIRMED)
+        self.suspects_, self.left_out_scores_ = suspects, -found.novelty[images]
+        self.left_out_weights_ = counted / np.bincount(parts, counted).clip(1)[parts]
+        if len(set(self.parts_[trusted])) == 1:  # Nothing is stranger, so nothing is flagged.
             self.left_out_scores_, self.left_out_weights_ = np.full(1, -np.inf), np.ones(1)
         return self

@@ -9,16 +9,19 @@ import numpy as np
 
 from jaxfew import forest, oneclass
 from jaxfew.estimators import labels as labelling
-from jaxfew.estimators.classifier import LabelledExamples
 from jaxfew.estimators.columns import as_table, without_values
+from jaxfew.estimators.examples import LabelledExamples
 from jaxfew.estimators.forest_problem import Problem, with_classes
 from jaxfew.estimators.model import (
     Model,
+    all_but,
     as_seed,
+    one_at_a_time,
     refuse_too_many,
     require_count,
     require_one_of,
     require_positive,
+    require_rate,
 )
 from jaxfew.estimators.ordering import design_rows, prepare_rows
 from jaxfew.estimators.padding import batch_size, pad_to
@@ -68,6 +71,8 @@ class ForestModel(Model):
     estimator_name = "ForestClassifier"
     most_rows = 1_000_000
     examples_: LabelledExamples
+    weights_: np.ndarray
+    target_: Any
 
     def __init__(
         self,
@@ -111,11 +116,18 @@ class ForestModel(Model):
             LabelledExamples.none_like(X), np.empty(0), X, y, sample_weight, self.target
         )
 
+    @one_at_a_time
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Add rows, and grow the forest again on all so far. `classes` is not needed."""
         if not hasattr(self, "examples_"):
             return self.fit(X, y, sample_weight)
         return self._add(self.examples_, self.weights_, as_table(X), y, sample_weight, self.target_)
+
+    @one_at_a_time
+    def remove(self, positions: Any) -> Self:
+        """Forget the examples at these positions, and grow the forest again on the others."""
+        kept = all_but(positions, len(self._examples.values))
+        return self._fit(self.examples_.among(kept), self.weights_[kept], self.target_)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """A column for each of `classes_`. With a background, odds are even at the threshold."""
@@ -169,7 +181,7 @@ class ForestModel(Model):
     def _calibration(self) -> tuple[Any, float]:
         if self.left_out_scores_ is None:
             raise AttributeError("only a forest with a background has a threshold")
-        require_positive("false_alarm_rate", self.false_alarm_rate, below=1)
+        require_rate(self.false_alarm_rate)
         return -self.left_out_scores_, self.false_alarm_rate
 
     def _answer(self, X: Any, probabilities: np.ndarray) -> np.ndarray:
@@ -202,7 +214,7 @@ class ForestModel(Model):
         require_count("n_thresholds", self.n_thresholds)
         require_count("min_samples_split", self.min_samples_split, least=2)
         require_one_of("transfer", self.transfer, (None, "regularised", "relevance"))
-        require_positive("false_alarm_rate", self.false_alarm_rate, below=1)
+        require_rate(self.false_alarm_rate)
         for name, unset, check in (
             ("max_features", "sqrt", require_count),
             ("max_depth", None, require_count),
@@ -236,11 +248,14 @@ class ForestModel(Model):
         weights: Any,
         target: Any,
     ) -> Self:
-        """Changes nothing on `self` unless all of it succeeds."""
         refuse_too_many(len(old.values) + len(X), self.most_rows)
         examples = old.extended(self, X, y)
-        settings = self._settings(len(examples.columns.sources))
         weights = np.append(old_weights, labelling.as_weights(weights, len(X)))
+        return self._fit(examples, weights, target)
+
+    def _fit(self, examples: LabelledExamples, weights: np.ndarray, target: Any) -> Self:
+        """Changes nothing on `self` unless all of it succeeds."""
+        settings = self._settings(len(examples.columns.sources))
         classes, codes = np.unique(examples.labels, return_inverse=True)
         refuse_too_many(len(codes), _MOST_ENTRIES // len(classes))
         counts = np.bincount(codes, weights)

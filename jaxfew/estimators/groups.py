@@ -52,23 +52,9 @@ def group_centres(values: np.ndarray, groups: list[str]) -> dict[str, np.ndarray
     return {name: scaling.median(values[rows]) for name, rows in _members(groups).items()}
 
 
-def independent_units(
-    values: np.ndarray, groups: list[str] | None, merge_copies: bool = False
-) -> np.ndarray:
-    """Numbers from 0, equal for rows that must be left out together.
-
-    Without groups, those are exact copies among measurements too fine to repeat by
-    chance. Left out one at a time, copies would make every other row look novel.
-    """
-    if groups is not None:
-        return np.unique(groups, return_inverse=True)[1]
-    first: dict[bytes, int] = {}
-    units = np.array([first.setdefault(row.tobytes(), len(first)) for row in values])
-    if len(first) < len(values):
-        levels = 1 + (np.diff(np.sort(values, axis=0), axis=0) > 0).sum(axis=0).max()
-        if merge_copies or (len(first) >= 5 and levels >= 0.6 * len(first)):
-            return units
-    return np.arange(len(values))
+def codes(labels: Any) -> np.ndarray:
+    """Numbers from 0, equal for equal labels."""
+    return np.unique(labels, return_inverse=True)[1]
 
 
 def folds(units: np.ndarray, most: int) -> list[np.ndarray]:

@@ -3,18 +3,21 @@
 import copy
 import functools
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
 
 from jaxfew import kernels, scaling
-from jaxfew.estimators import actions, features, words
+from jaxfew.estimators import actions, copies, features, words
 from jaxfew.estimators import labels as labelling
 from jaxfew.estimators.classifier import ClassifierModel
+from jaxfew.estimators.drift import Drift
 from jaxfew.estimators.extraction import Extractor, as_items, rows_of
-from jaxfew.estimators.model import Model, refuse_too_many, require
+from jaxfew.estimators.model import Model, all_but, one_at_a_time, refuse_too_many, require
 from jaxfew.estimators.one_class import OneClassModel
+from jaxfew.estimators.parts import squared_distances
+from jaxfew.estimators.screening import ALL_CONFIRMED
 from jaxfew.estimators.thumbnails import Thumbnails
 from jaxfew.estimators.transfer import TransferModel
 from jaxfew.optimize.ranges import as_float
@@ -84,6 +87,9 @@ class ImageModel(Model):
     """
 
     estimator_name, fitted_last = "OnImages", "estimator_"
+    estimator_: Any
+    extractors_: list[Extractor]
+    thumbnails_: Thumbnails
 
     def __init__(self, estimator: Any = None, features: Any = "dino") -> None:
         self.estimator = estimator
@@ -100,30 +106,88 @@ class ImageModel(Model):
         labels = None if isinstance(given, OneClassModel) else y
         rows = _rows([each.fit(items, labels) for each in extractors], items)
         estimator = type(given)(**given._parameters())
-        self._suit(estimator, extractors, rows, y)
-        self.estimator_ = estimator.fit(rows, y, **options)
+        self.estimator_ = self._learn(
+            estimator, extractors, rows, y, lambda each: each.fit(rows, y, **options)
+        )
         self.extractors_, self.thumbnails_ = extractors, thumbnails
         return self
 
+    @one_at_a_time
     def partial_fit(self, X: Any, y: Any = None, **options: Any) -> Self:
-        """Add images. A codebook stays as it is, since the older images are gone."""
+        """Add images. A codebook stays as it is, since the older images are gone.
+
+        The options, such as `confirmed`, go to the estimator.
+        """
         if not hasattr(self, "estimator_"):
+            if options.pop("confirmed", False):
+                raise ValueError(ALL_CONFIRMED)
             return self.fit(X, y, **options)
-        items, estimator = as_items(X, self.extensions), copy.copy(self.estimator_)
-        refuse_too_many(len(items) + len(estimator.examples_.values), estimator.most_rows)
-        thumbnails, rows = self.thumbnails_ + Thumbnails.of(items), self.transform(items)
-        if not isinstance(estimator, TransferModel):
-            self._suit(
-                estimator, self.extractors_, np.vstack([estimator.examples_.values, rows]), y
-            )
-        self.estimator_, self.thumbnails_ = estimator.partial_fit(rows, y, **options), thumbnails
+        items, known = as_items(X, self.extensions), self._examples.values
+        refuse_too_many(len(items) + len(known), self.estimator_.most_rows)
+        thumbnails, rows = self.thumbnails_ + Thumbnails.of(items), self._new_rows(items)
+        return self._change(
+            np.vstack([known, rows]), thumbnails, lambda each: each.partial_fit(rows, y, **options)
+        )
+
+    @one_at_a_time
+    def remove(self, positions: Any) -> Self:
+        """Forget the images at these positions, with their features and thumbnails."""
+        kept = all_but(positions, len(self._examples.values))
+        rows, thumbnails = self._examples.values[kept], self.thumbnails_.among(kept)
+        return self._change(rows, thumbnails, lambda each: each.remove(positions))
+
+    @one_at_a_time
+    def calibrate(self, X: Any, **options: Any) -> Self:
+        """Add known anomalies to a novelty detector, which tunes its kernel weights on them.
+
+        A normal image that is among them changes sides.
+        """
+        rows, known = self._new_rows(X), self._examples.values
+        kept = ~copies.sole_matches(known, rows)
+        thumbnails = self.thumbnails_.among(kept)
+        return self._change(known[kept], thumbnails, lambda each: each.calibrate(rows, **options))
+
+    def drift(self, X: Any) -> Drift:
+        """Test whether these images as a whole still score as the training images did."""
+        scores, test = self.score_samples(X), self.estimator_.score_drift_test()
+        test.add(scores)
+        return test.result()
+
+    def _new_rows(self, X: Any) -> np.ndarray:
+        """As `transform`, but a known photo gets exactly its known row, on any machine."""
+        rows, examples = self.transform(X).astype(float), self._examples
+        known = np.vstack([examples.values, getattr(examples, "anomalies", rows[:0])])
+        for part in np.array_split(rows, -(-len(rows) * len(known) // 2**24)):
+            same = squared_distances(part, known) == 0
+            part[same.any(axis=1)] = known[same.argmax(axis=1)[same.any(axis=1)]]
+        return rows
+
+    def _change(self, rows: np.ndarray, thumbnails: Thumbnails, change: Callable[..., Any]) -> Self:
+        """`rows` and `thumbnails` are those of the examples after the `change`."""
+        estimator = copy.copy(self.estimator_)
+        self.estimator_ = self._learn(estimator, self.extractors_, rows, None, change)
+        self.thumbnails_ = thumbnails
         return self
 
-    def calibrate(self, X: Any, **options: Any) -> Self:
-        """Add known anomalies to a novelty detector, which tunes its kernel weights on them."""
-        rows = self.transform(X)
-        self.estimator_.calibrate(rows, **options)
-        return self
+    def _learn(
+        self,
+        estimator: Any,
+        extractors: list[Extractor],
+        rows: np.ndarray,
+        y: Any,
+        change: Callable[..., Any],
+    ) -> Any:
+        """Apply the `change` with a kernel that suits the rows, apart from the suspects."""
+        transfers = isinstance(estimator, TransferModel)
+        if len(rows) and (y is not None or not transfers):
+            self._suit(estimator, extractors, rows, y)
+        if isinstance(estimator, OneClassModel) and estimator.window == 1:
+            estimator.ordered = bool(estimator.ordered)  # Files are sorted by name, not by time.
+        change(estimator)
+        if isinstance(estimator, OneClassModel) and len(suspects := estimator.suspects_):
+            self._suit(estimator, extractors, np.delete(rows, suspects, axis=0), y)
+            estimator.remove([])
+        return estimator
 
     def transform(self, X: Any) -> np.ndarray:
         """The rows that the estimator sees."""

@@ -5,17 +5,13 @@ from collections.abc import Iterable
 from typing import Self
 
 import numpy as np
-from PIL import Image
 
 from jaxfew import gp, kernels, oneclass
 from jaxfew.estimators.padding import cast, in_batches, pad, pad_to
-from jaxfew.estimators.patches import Patches
 from jaxfew.estimators.preparation import checked
 
 NOISE = 0.01
 _POOL = 8000
-_SIGNATURE = 64, 6, 6
-_SAME_PART = 0.6
 
 
 def condition(
@@ -57,6 +53,10 @@ class Memory:
                 )
         return memory._thinned(kernel, most)
 
+    def among(self, kept: np.ndarray) -> "Memory":
+        """The patches of the images in this mask, which keep their numbers."""
+        return Memory(self.patches[kept[self.owners]], self.owners[kept[self.owners]])
+
     def _thinned(self, kernel: kernels.Kernel, most: int) -> "Memory":
         if (count := len(self.owners)) <= most:
             return self
@@ -76,11 +76,18 @@ class Witnesses:
     trust: np.ndarray
 
     @classmethod
-    def of(cls, image: int, found: Patches, scores: np.ndarray, count: int = 32) -> Self:
+    def of(
+        cls,
+        image: int,
+        features: np.ndarray,
+        trust: np.ndarray,
+        scores: np.ndarray,
+        count: int = 32,
+    ) -> Self:
         order = np.argsort(-scores.ravel())[:count]
-        patches, room = found.features.reshape(scores.size, -1)[order], (0, count - len(order))
+        patches, room = features.reshape(scores.size, -1)[order], (0, count - len(order))
         # An image with very few patches repeats them.
-        trust = np.pad(found.trust.ravel()[order], room, "edge")
+        trust = np.pad(trust.ravel()[order], room, "edge")
         return cls(
             np.array([image]),
             np.pad(patches, (room, (0, 0)), "edge")[None].astype(np.float16),
@@ -88,34 +95,16 @@ class Witnesses:
         )
 
     @classmethod
-    def join(cls, parts: list[Self], most: int) -> Self:
+    def join(cls, parts: list[Self]) -> Self:
         joined = [
-            np.concatenate(each) for each in zip(*map(dataclasses.astuple, parts), strict=True)
+            np.concatenate(each) for each in zip(*(vars(p).values() for p in parts), strict=True)
         ]
-        kept = np.argsort(joined[0])[spread(len(joined[0]), most)]
-        return cls(*(each[kept] for each in joined))
+        return cls(*(each[np.argsort(joined[0])] for each in joined))
+
+    def among(self, kept: np.ndarray) -> Self:
+        """Those of the images in this mask, which keep their numbers."""
+        return type(self)(*(each[kept[self.images]] for each in vars(self).values()))
 
 
 def spread(count: int, most: int) -> np.ndarray:
     return np.unique(np.linspace(0, count - 1, min(count, most)).round().astype(int))
-
-
-def signature(found: Patches) -> np.ndarray:
-    """Where in the image its features deviate from their mean, which exposure hardly changes."""
-    planes = np.moveaxis(found.features[:, :, : _SIGNATURE[0]], 2, 0).astype(np.float32)
-    shrunk = np.array(
-        [Image.fromarray(plane).resize(_SIGNATURE[1:], Image.Resampling.BOX) for plane in planes]
-    )
-    return (shrunk - shrunk.mean(axis=(1, 2), keepdims=True)).ravel().astype(np.float16)
-
-
-def same_parts(signatures: np.ndarray) -> np.ndarray:
-    """Numbers from 0, equal for images far closer to each other than to the next few."""
-    from scipy.sparse.csgraph import connected_components
-    from scipy.spatial.distance import pdist, squareform
-
-    distances = squareform(pdist(signatures, "sqeuclidean"))
-    usual = np.sort(distances, axis=1)[:, min(8, len(distances) // 2)]
-    return connected_components(
-        distances <= _SAME_PART * np.minimum.outer(usual, usual), directed=False
-    )[1]

@@ -1,8 +1,12 @@
 """What every model has: parameters, the examples it was given, and their columns."""
 
+import functools
 import inspect
 import math
-from typing import Any, ClassVar
+import threading
+import weakref
+from collections.abc import Callable
+from typing import Any, ClassVar, TypeVar, cast
 
 import numpy as np
 
@@ -11,6 +15,22 @@ from jaxfew.estimators.columns import Columns
 
 EXACT_ROWS = 10_000
 NO_VALUES_SCORE = -1e6  # Filled in, a row without any value would look perfectly typical.
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+# Locks are kept beside the models, since those must stay fit for `copy` and `pickle`.
+_locks: weakref.WeakKeyDictionary[Any, threading.RLock] = weakref.WeakKeyDictionary()
+
+
+def one_at_a_time(method: Method) -> Method:
+    """For a method that builds on the examples so far: other threads wait, so that none is lost."""
+
+    @functools.wraps(method)
+    def locked(self: Any, *arguments: Any, **options: Any) -> Any:
+        with _locks.setdefault(self, threading.RLock()):
+            return method(self, *arguments, **options)
+
+    return cast(Method, locked)
 
 
 def require(name: str, value: Any, valid: bool | np.bool_, expected: str) -> None:
@@ -26,6 +46,25 @@ def require_positive(name: str, value: Any, below: float = math.inf) -> None:
     valid = isinstance(value, int | float | np.number) and 0 < value < below
     limit = "" if below == math.inf else f" and below {below:g}"
     require(name, value, bool(valid), f"a number above 0{limit}")
+
+
+def require_rate(value: Any) -> None:
+    valid = isinstance(value, int | float | np.number) and 0 <= value < 1
+    require("false_alarm_rate", value, bool(valid), "a number from 0 to below 1")
+
+
+def all_but(positions: Any, count: int) -> np.ndarray:
+    """The mask of the examples that remain when those at these positions are removed."""
+    given = np.atleast_1d(positions)
+    valid = not given.size or (
+        given.dtype.kind in "iu" and ((-count <= given) & (given < count)).all()
+    )
+    require("positions", positions, valid, f"whole numbers from 0 to {count - 1}")
+    kept = np.ones(count, bool)
+    kept[given.astype(int)] = False
+    if not kept.any():
+        raise ValueError("a model needs at least one example, so they cannot all be removed")
+    return kept
 
 
 def require_count(name: str, value: Any, least: int = 1) -> None:

@@ -6,78 +6,46 @@ from typing import Any, Self
 
 import numpy as np
 
-from jaxfew import gp, kernels, oneclass
+from jaxfew import kernels, oneclass
+from jaxfew.estimators import copies, large, screening
 from jaxfew.estimators import groups as grouping
-from jaxfew.estimators import large
 from jaxfew.estimators.columns import Columns, as_table, without_values
+from jaxfew.estimators.detector import DESIGN_ROWS, Detector, Recipe
+from jaxfew.estimators.drift import Drift, DriftTest
+from jaxfew.estimators.examples import Examples, Marks, names_among
+from jaxfew.estimators.gaps import empty_categories, with_guessed_categories
+from jaxfew.estimators.inputs import Inputs, centred_examples
+from jaxfew.estimators.leaving_out import Training
 from jaxfew.estimators.model import (
-    EXACT_ROWS,
     NO_VALUES_SCORE,
+    all_but,
+    one_at_a_time,
     refuse_too_many,
+    require,
+    require_count,
     require_one_of,
     require_positive,
+    require_rate,
 )
-from jaxfew.estimators.padding import cast, pad
-from jaxfew.estimators.preparation import (
-    apply_to_rows,
-    check_kernel_and_scale,
-    checked,
-    scale_rows,
-    scaling_for,
-)
+from jaxfew.estimators.preparation import apply_to_rows, check_kernel_and_scale
 from jaxfew.estimators.threshold import Thresholded
-from jaxfew.oneclass.tables import can_whiten
-from jaxfew.scaling import Scaling
+from jaxfew.estimators.timeline import Timeline, is_ordered
 
-_TUNING_ROWS = 256
-_DESIGN_ROWS = 20_000
-_THRESHOLD_UNITS = 5000
-_INDUCING = 512
 _EXPLAINING_STEPS = 4  # More would move a share by about 0.01, and each costs three scorings.
-# Beside few inducing points, a wider kernel and more noise let the variance see the density.
-_WIDENING, _NOISE_ROWS = 3, 100
-_ONE_GROUP = "all rows are in one group, but a threshold needs at least two"
-
-
-@dataclasses.dataclass(frozen=True)
-class Examples:
-    """Everything that a detector was given, so that it can be fitted again with more."""
-
-    columns: Columns
-    values: np.ndarray
-    groups: list[str] | None
-    anomalies: np.ndarray
-    anomaly_groups: list[str] | None
-
-
-@dataclasses.dataclass(frozen=True)
-class Detector:
-    """What fitting found. The posterior follows from it and the examples."""
-
-    scaling: Scaling | None
-    kernel: kernels.Kernel
-    noise: float
-    kind: Any
-    centre: float = 0.0
-    unit: float = 1.0
-    group_centres: dict[str, np.ndarray] | None = None
-    condensed: gp.Condensed | None = None
-    """Takes the place of the examples where those are too many for an exact posterior."""
-
-
-_Learned = tuple[Detector, gp.Posterior, np.ndarray, np.ndarray]
-"""With the left-out scores and their weights."""
+_LONGEST_WINDOW = 1000
+_WINDOWS_NEEDED = 4
 
 
 class OneClassModel(Thresholded):
     """Flags rows that are unlike the normal ones it was fitted on.
 
     The threshold comes from refitting everything, scaling included, without each
-    example in turn (or without each fold, past 32). It needs no anomalies.
+    example in turn (or without each fold, past 32). It needs no anomalies. Copies count
+    once, suspect examples are set aside, and rows in time order are left out in blocks.
 
     Args:
         false_alarm_rate: The fraction of normal rows that may be flagged. It can be
-            changed after fitting.
+            changed after fitting. With 0, only what is beyond every normal example is flagged.
         kernel: Any `jaxfew.kernels.Kernel`. The default is `oneclass.TableKernel`.
         gamma: The default kernel is exp(-gamma) at the typical distance between rows.
         noise: The variance of the noise.
@@ -85,15 +53,24 @@ class OneClassModel(Thresholded):
         scale: "columns" scales each on its own, "shared" uses one scale (for spectra),
             and "none" leaves them. "auto" is "columns", or "none" with a `kernel`.
         centre_groups: Subtract each group's own median. Scoring then needs `groups`.
+        window: Each row is judged together with those before it, this many in all.
+        ordered: Whether the rows are in time order. By default the rows themselves decide.
 
     Attributes:
         promised_rate_: The false-alarm rate that the examples can vouch for.
         offset_: The score below which a row is flagged.
-        left_out_scores_: Each training row's score, had it been left out.
+        suspects_: The positions of the examples that look wrong, worst first. They are
+            kept, but shape neither the scaling, the fit nor the threshold.
+        left_out_scores_: Each training row's score, had it been left out. Beyond 4,096
+            rows, only those at `left_out_positions_` have one.
+        left_out_weights_: How much each of those counts towards the threshold.
+        n_copies_: How many examples repeat another one, and so do not count again.
+        ordered_: Whether the rows were taken to be in time order.
+        trending_: The names of the columns that trend through the training rows.
         kernel_: The kernel, on scaled features.
         n_inducing_: The number of inducing points, or None if the posterior is exact.
         n_anomalies_: How many anomalies `calibrate` was given.
-        n_caught_: How many of those are flagged. They were tuned on, so it flatters.
+        n_caught_: How many of those are flagged. It is optimistic, because they were tuned on.
 
     Examples:
         >>> from jaxfew.estimators import OneClassGP
@@ -106,6 +83,10 @@ class OneClassModel(Thresholded):
     estimator_name = "OneClassGP"
     most_rows = large.MOST_ROWS
     examples_: Examples
+    inputs_: Inputs
+    detector_: Detector
+    left_out_positions_: np.ndarray | None
+    anomaly_scores_: np.ndarray
 
     def __init__(
         self,
@@ -117,6 +98,8 @@ class OneClassModel(Thresholded):
         kind: str = "variance",
         scale: str = "auto",
         centre_groups: bool = False,
+        window: int = 1,
+        ordered: bool | None = None,
     ) -> None:
         self.false_alarm_rate = false_alarm_rate
         self.kernel = kernel
@@ -125,56 +108,65 @@ class OneClassModel(Thresholded):
         self.kind = kind
         self.scale = scale
         self.centre_groups = centre_groups
+        self.window = window
+        self.ordered = ordered
 
     def fit(self, X: Any, y: Any = None, groups: Any = None) -> Self:
         """Learn from normal rows. NaN marks an empty cell, and text in a frame a category.
 
         Rows with the same label in `groups` are left out together for the threshold.
         """
-        X = as_table(X)
-        columns = Columns.of(X)
-        nothing = np.empty((0, len(columns.names)))
-        names: list[str] | None = None if groups is None else []
-        return self._add(Examples(columns, nothing, names, nothing, None), X, groups)
+        return self._add(None, as_table(X), groups, False)
 
-    def partial_fit(self, X: Any, y: Any = None, groups: Any = None) -> Self:
-        """Add normal rows. The result is that of `fit` on all rows so far."""
-        if not hasattr(self, "examples_"):
-            return self.fit(X, groups=groups)
-        return self._add(self.examples_, as_table(X), groups)
+    @one_at_a_time
+    def partial_fit(
+        self, X: Any, y: Any = None, groups: Any = None, *, confirmed: bool = False
+    ) -> Self:
+        """Add normal rows. The result is that of `fit` on all rows so far.
 
+        Rows that are `confirmed`, such as false alarms, are certainly normal: they are never
+        suspect, and they do not set the threshold. No window reaches back into an earlier call.
+        """
+        return self._add(getattr(self, "examples_", None), as_table(X), groups, confirmed)
+
+    @one_at_a_time
+    def remove(self, positions: Any) -> Self:
+        """Forget the examples at these positions. The result is that of `fit` on the others."""
+        return self._fit(self._examples.among(all_but(positions, len(self._examples.values))))
+
+    @one_at_a_time
     def calibrate(self, X: Any, groups: Any = None) -> Self:
         """Add known anomalies, and tune the kernel's width and weights to tell them apart.
 
-        They are never learned as normal. The tuning is repeated without each fold of
-        normal rows, so the false-alarm rate still holds.
+        They are never learned as normal, and a normal example that is among them changes
+        sides. The tuning is repeated without each fold of normal rows, so the false-alarm
+        rate still holds.
         """
-        old = self._examples
-        if len(old.values) < 4:
-            raise ValueError(
-                f"tuning needs at least 4 normal rows, but there are {len(old.values)}"
-            )
-        X = as_table(X)
+        old, X = self._examples, as_table(X)
         columns = old.columns.extended(X, self.estimator_name)
         values = self._read(columns, X)
         if without_values(values).any():
             raise ValueError("an anomaly has no values at all; remove that row")
-        names = None
+        old, names = old.without_anomalies(values), None
         if self.centre_groups:
             names = (old.anomaly_groups or []) + self._required_groups(groups, len(values))
         anomalies = np.vstack([old.anomalies, values])
         refuse_too_many(len(anomalies))
-        return self._fit(Examples(columns, old.values, old.groups, anomalies, names))
+        kept = ~copies.sole_matches(old.values, values)
+        if kept.sum() < 4:
+            raise ValueError(f"tuning needs at least 4 normal rows, but there are {kept.sum()}")
+        both = dataclasses.replace(old, columns=columns, anomalies=anomalies, anomaly_groups=names)
+        return self._fit(both.among(kept))
 
     def score_samples(self, X: Any, groups: Any = None) -> np.ndarray:
         """Higher is more normal. A row with no values at all scores lowest."""
-        values = self._queries(X, groups)
-        scores = self._score(self.detector_, self._posterior, values, self.examples_.columns)
+        values, rows = self._queries(X, groups)
+        scores = self.detector_.score(self._posterior, self._columns, rows)
         scores[without_values(values)] = NO_VALUES_SCORE
         return scores
 
     def fit_predict(self, X: Any, y: Any = None, groups: Any = None) -> np.ndarray:
-        """`fit`, then `predict`. Rows that were learned as normal are hardly ever flagged."""
+        """`fit`, then `predict`. Hardly any row is flagged, apart from the suspects."""
         return self.fit(X, groups=groups).predict(X, groups)
 
     def explain(self, X: Any, groups: Any = None, *, rows: Any = slice(None)) -> np.ndarray:
@@ -182,16 +174,82 @@ class OneClassModel(Thresholded):
 
         The shares of a row add up to 1, or to 0 if it equals a training row.
         """
-        values, columns = self._queries(X, groups)[rows], self.examples_.columns
+        (values, seen), columns = (each[rows] for each in self._queries(X, groups)), self._columns
         if not len(values):
             return np.zeros(values.shape)
         explain = functools.partial(
             oneclass.explain, self._posterior, kind=self.detector_.kind, steps=_EXPLAINING_STEPS
         )
-        shares = apply_to_rows(explain, self.detector_.scaling, columns, values)
-        starts = np.searchsorted(columns.sources, np.arange(len(columns.names)))
-        shares = np.where(np.isnan(values), 0, np.add.reduceat(shares, starts, axis=1).clip(0))
+        parts = apply_to_rows(explain, self.detector_.scaling, columns, seen)
+        owners = self.inputs_.owners(self.examples_.columns)[columns.sources]
+        order = np.argsort(owners, kind="stable")
+        starts = np.searchsorted(owners[order], np.arange(values.shape[1]))
+        shares = np.add.reduceat(parts[:, order], starts, axis=1).clip(0) * ~np.isnan(values)
         return shares / shares.sum(axis=1, keepdims=True).clip(1e-30)
+
+    def drift(self, X: Any, groups: Any = None) -> Drift:
+        """Test whether this batch as a whole still looks like the training data.
+
+        The result names the columns that moved. It is true for at most 1% of the batches
+        that have not drifted.
+        """
+        test = self.drift_test()
+        test.add(self.score_samples(X, groups), *self.drift_features(X, groups))
+        return test.result()
+
+    def drift_test(self) -> DriftTest:
+        """A test that takes the scores and the `drift_features` of a batch block by block."""
+        columns, timeline = self._examples.columns, self.inputs_.timeline
+        sample = large.sample(len(self._rows), DESIGN_ROWS)
+        times: Any = 1 if timeline is None else 2 * timeline.times[columns.sources]
+        if (groups := self.examples_.groups) is not None:
+            sizes = np.bincount(grouping.codes(groups)[self._learned])
+            times = np.sum(sizes**2.0) / sizes.sum()
+        return DriftTest(
+            self.left_out_scores_,
+            self.left_out_weights_,
+            columns.expand(self._rows[sample, : len(columns.names)]),
+            [columns.names[each] for each in columns.sources],
+            times,
+            timeline is not None and timeline.trending[columns.sources],
+        )
+
+    def drift_features(self, X: Any, groups: Any = None) -> tuple[np.ndarray, list[str]]:
+        """The rows and the groups of a block, as `drift_test` takes them."""
+        columns, timeline = self._examples.columns, self.inputs_.timeline
+        values = self._read(columns, as_table(X))
+        names = self._query_groups(groups, len(values))
+        values = self.inputs_.centred(columns, values, names)
+        return columns.expand(
+            values if timeline is None else timeline.levels(values, 0.5)
+        ), names or []
+
+    @property
+    def suspects_(self) -> np.ndarray:
+        return self.inputs_.suspects
+
+    @property
+    def example_scores_(self) -> np.ndarray:
+        """Every example's left-out score, or NaN where it has none."""
+        scores, places = np.full(len(self._examples.values), np.nan), self.left_out_positions_
+        if places is not None or len(scores) == len(self.left_out_scores_):
+            scores[slice(None) if places is None else places] = self.left_out_scores_
+        return scores
+
+    @property
+    def n_copies_(self) -> int:
+        return len(self._examples.values) - len(self._learned) - len(self.suspects_)
+
+    @property
+    def ordered_(self) -> bool:
+        return self.inputs_.timeline is not None
+
+    @property
+    def trending_(self) -> list[str]:
+        timeline = self.inputs_.timeline
+        return (
+            names_among(self._examples.columns.names, timeline.trending if timeline else []) or []
+        )
 
     @property
     def kernel_(self) -> kernels.Kernel:
@@ -209,28 +267,46 @@ class OneClassModel(Thresholded):
     def n_caught_(self) -> int:
         return int(np.sum(self.anomaly_scores_ < self.offset_))
 
+    @property
+    def _learned(self) -> np.ndarray:
+        learned = self.inputs_.learned
+        return np.arange(len(self.examples_.values)) if learned is None else learned
+
     def _check_parameters(self) -> None:
-        require_positive("false_alarm_rate", self.false_alarm_rate, below=1)
+        require_rate(self.false_alarm_rate)
         require_positive("gamma", self.gamma)
         require_positive("noise", self.noise)
         require_one_of("kind", self.kind, oneclass.KINDS[:4])
         check_kernel_and_scale(self.kernel, self.scale)
+        require_count("window", self.window)
+        require("window", self.window, self.window <= _LONGEST_WINDOW, f"at most {_LONGEST_WINDOW}")
+        require("ordered", self.ordered, self.ordered in (None, True, False), "None, True or False")
+        if self.window > 1 and (self.kernel is not None or self.ordered is False):
+            raise ValueError("a window needs rows in time order and the default kernel")
 
     def _required_groups(self, groups: Any, rows: int) -> list[str]:
         if groups is None:
             raise ValueError("this model works with groups, so every row needs its group")
         return grouping.group_names(groups, rows)
 
-    def _queries(self, X: Any, groups: Any) -> np.ndarray:
+    def _query_groups(self, groups: Any, rows: int) -> list[str] | None:
+        needed = self.inputs_.group_centres is not None
+        used = groups is not None and self.examples_.groups is not None
+        return self._required_groups(groups, rows) if needed or used else None
+
+    def _queries(self, X: Any, groups: Any) -> tuple[np.ndarray, np.ndarray]:
+        """The values of X, and the rows that the detector sees."""
         columns = self._examples.columns
         values = self._read(columns, as_table(X))
-        if (centres := self.detector_.group_centres) is None:
-            return values
-        names = self._required_groups(groups, len(values))
-        return grouping.centre_groups(values, names, ~columns.is_category, centres)
+        names = self._query_groups(groups, len(values))
+        return values, self.inputs_.of_queries(columns, values, names, self._rows)
 
-    def _add(self, old: Examples, X: Any, groups: Any) -> Self:
+    def _add(self, old: Examples | None, X: Any, groups: Any, confirmed: bool) -> Self:
         self._check_parameters()
+        if old is None:
+            columns = Columns.of(X)
+            nothing = np.empty((0, len(columns.names)))
+            old = Examples(columns, nothing, None if groups is None else [], nothing, None, Marks())
         refuse_too_many(len(old.values) + len(X), self.most_rows)
         columns = old.columns.extended(X, self.estimator_name)
         values, names = self._read(columns, X), None
@@ -238,146 +314,95 @@ class OneClassModel(Thresholded):
             names = (old.groups or []) + self._required_groups(groups, len(values))
         elif groups is not None:
             raise ValueError("the earlier rows had no groups; fit again with a group for each row")
+        old = old.without_anomalies(values) if confirmed else old
+        marks = old.marks.extended(len(old.values), X, confirmed)
         values = np.vstack([old.values, values], dtype=float)
-        return self._fit(dataclasses.replace(old, columns=columns, values=values, groups=names))
+        return self._fit(Examples(columns, values, names, old.anomalies, old.anomaly_groups, marks))
 
-    def _fit(self, examples: Examples) -> Self:
+    def _fit(self, examples: Examples, classes: np.ndarray | None = None) -> Self:
         """Changes nothing on `self` unless all of it succeeds."""
         self._check_parameters()
-        centres = None
-        if self.centre_groups and examples.groups is not None:
-            centres = grouping.group_centres(examples.values, examples.groups)
-        normal, anomalies = _centred(examples, centres)
-        learn = self._learn_exactly if len(normal) <= EXACT_ROWS else self._learn_from_many
-        detector, posterior, left_out, weights = learn(examples, normal, anomalies)
-        detector = dataclasses.replace(detector, group_centres=centres)
-        caught = np.empty(0)
-        if len(anomalies):
-            caught = self._score(detector, posterior, anomalies, examples.columns)
-        self.examples_, self.detector_, self._posterior = examples, detector, posterior
-        self.left_out_scores_, self.left_out_weights_ = left_out, weights
-        self.anomaly_scores_ = caught
+        recipe = Recipe(self.kernel, self.scale, self.gamma, self.noise, self.kind)
+        originals = screening.find_originals(examples, self.centre_groups)
+        centred = centred_examples(examples, originals, self.centre_groups)
+        screened = screening.screen(recipe, examples, centred, originals, classes)
+        inputs = self._inputs(recipe, examples, centred, screened)
+        columns, learned = inputs.columns(examples.columns), np.flatnonzero(screened.learned)
+        everything = inputs.of_examples(examples, centred)
+        given = everything if screened.learned.all() else everything[learned]
+        rows = with_guessed_categories(columns, given)
+        anomalies = inputs.of_queries(
+            examples.columns, examples.anomalies, examples.anomaly_groups, rows
+        )
+        groups = (
+            None
+            if examples.groups is None
+            else grouping.codes(names_among(examples.groups, screened.learned))
+        )
+        log = inputs.timeline if groups is None else None
+        spacing = (None, 1.0) if log is None else (log.gap, log.least_time)
+        training = Training(
+            recipe, columns, rows, anomalies, screened.confirmed[learned], groups, *spacing
+        )
+        detector, posterior, order, left_out = training.learn()
+
+        def score(rows: np.ndarray) -> np.ndarray:
+            return detector.score(posterior, columns, rows) if len(rows) else np.empty(0)
+
+        scores, weights = np.full(len(centred), np.nan), np.zeros(len(centred))
+        scores[learned], weights[learned] = left_out, training.weights(left_out)
+        suspects = with_guessed_categories(columns, everything[screened.suspects], rows)
+        empty = without_values(centred[screened.suspects])
+        scores[screened.suspects] = np.where(empty, NO_VALUES_SCORE, score(suspects))
+        scores, caught = scores[originals], score(anomalies)
+        scored = np.flatnonzero(~np.isnan(scores))
+        guesses = rows[order][empty_categories(columns, given[order])]
+        vars(self).update(
+            examples_=examples,
+            inputs_=dataclasses.replace(inputs, learned=learned[order], guesses=guesses),
+            detector_=detector,
+            left_out_positions_=scored,
+            left_out_scores_=scores[scored],
+            left_out_weights_=weights[scored],
+            anomaly_scores_=caught,
+            _posterior=posterior,
+            _columns=columns,
+            _rows=rows[order],
+        )
         self._warn_if_too_few(stacklevel=5)
         return self
 
-    def _learn_exactly(
-        self, examples: Examples, normal: np.ndarray, anomalies: np.ndarray
-    ) -> _Learned:
-        detector = self._design(examples, normal, anomalies)
-        posterior = _condition(detector, examples.columns.expand(normal))
-        return detector, posterior, *self._leave_out(examples, normal, anomalies)
-
-    def _learn_from_many(
-        self, examples: Examples, normal: np.ndarray, anomalies: np.ndarray
-    ) -> _Learned:
-        """So many rows can spare some for the threshold, which then needs no second fit."""
-        units, columns = (
-            grouping.independent_units(examples.values, examples.groups),
-            examples.columns,
-        )
-        count = int(units.max()) + 1
-        if count == 1:
-            raise ValueError(_ONE_GROUP)
-        spared = min(max(count // 10, min(count // 2, 40)), _THRESHOLD_UNITS)
-        held = np.isin(units, large.sample(count, spared))
-        kept = normal[~held]
-        detector = self._design(examples, kept[large.sample(len(kept), _DESIGN_ROWS)], anomalies)
-        detector = dataclasses.replace(detector, noise=detector.noise * len(kept) / _NOISE_ROWS)
-        parts = np.array_split(kept, -(-kept.size // 2**20))
-        rows = np.vstack(
-            [cast(scale_rows(detector.scaling, columns.expand(part))) for part in parts]
-        )
-        fitted = large.regress(detector.kernel, rows, np.ones(len(rows)), detector.noise, _INDUCING)
-        detector = dataclasses.replace(detector, condensed=fitted.condensed())
-        posterior = _condition(detector, rows)
-        scores = self._score(detector, posterior, normal[held], columns)
-        return detector, posterior, scores, 1 / np.bincount(units)[units[held]]
+    def _inputs(
+        self, recipe: Recipe, examples: Examples, centred: np.ndarray, screened: screening.Screened
+    ) -> Inputs:
+        counted, timeline = screened.learned & ~screened.confirmed, None
+        centres: dict[str, np.ndarray] | None = None
+        if not counted.any():
+            raise ValueError(screening.ALL_CONFIRMED)
+        if self.centre_groups:
+            # A group of nothing but suspects still needs a centre.
+            own = screened.originals == np.arange(len(centred))
+            centres = {}
+            for rows in (own, screened.learned):
+                names = names_among(examples.groups, rows) or []
+                centres |= grouping.group_centres(examples.values[rows], names)
+        if self.window > 1:
+            if counted.sum() < _WINDOWS_NEEDED * self.window:
+                raise ValueError(
+                    f"a window of {self.window} rows needs {_WINDOWS_NEEDED * self.window} "
+                    f"different training rows, but there are {counted.sum()}; shorten it"
+                )
+            if examples.columns.is_category.all():
+                raise ValueError("a window needs a column of measurements")
+        guess = self.ordered is None and examples.groups is None and recipe.measures
+        log = centred if counted.all() else centred[counted]
+        if self.window > 1 or self.ordered or (guess and is_ordered(log)):
+            trends = recipe.measures and examples.groups is None
+            timeline = Timeline.of(examples.columns, log, int(self.window), trends)
+        originals = screened.originals if self.centre_groups else None
+        return Inputs(originals, screened.suspects, None, np.nan, centres, timeline)
 
     def _restore(self) -> None:
-        normal, _ = _centred(self.examples_, self.detector_.group_centres)
-        self._posterior = _condition(self.detector_, self.examples_.columns.expand(normal))
-
-    def _design(self, examples: Examples, normal: np.ndarray, anomalies: np.ndarray) -> Detector:
-        """Estimate everything from `normal`, which is all the examples or a part of them."""
-        columns, room = examples.columns, len(examples.values)
-        features, kernel = columns.expand(normal), self.kernel
-        scaling: Scaling | None
-        if kernel is None:
-            scale: Any = "columns" if self.scale == "auto" else self.scale
-            scaling, kernel = oneclass.design_table(
-                features,
-                scale,
-                gamma=self.gamma / (_WIDENING if room > EXACT_ROWS else 1),
-                indicators=columns.is_category[columns.sources],
-                whiten=scale == "columns" and can_whiten(room, features.shape[1]),
-            )
-        else:
-            scaling = scaling_for(kernel, features, self.scale)
-        logarithmic = self.kind == "variance" and kernel.constant_diagonal
-        kind: Any = "log_explained" if logarithmic else self.kind
-        detector = Detector(scaling, kernel, float(self.noise), kind)
-        if not len(anomalies):
-            return detector
-        return _tuned(detector, features, columns.expand(anomalies), room)
-
-    def _leave_out(
-        self, examples: Examples, normal: np.ndarray, anomalies: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        units = grouping.independent_units(examples.values, examples.groups)
-        if len(units) == 1:
-            return np.full(1, -np.inf), np.ones(1)  # Nothing is stranger than that, so no alarms.
-        if units.max() == 0:
-            raise ValueError(_ONE_GROUP)
-        most = 5 if len(units) > 1024 else 10 if len(units) > 256 else 16 if len(anomalies) else 32
-        scores, columns = np.empty(len(units)), examples.columns
-        for held in grouping.folds(units, most):
-            detector = self._design(examples, normal[~held], anomalies)
-            # Small fits share the full fit's compiled code; large ones save more by not padding.
-            room = len(units) if len(units) <= 2048 else 0
-            posterior = _condition(detector, columns.expand(normal[~held]), room)
-            scores[held] = self._score(detector, posterior, normal[held], columns)
-        return scores, 1 / np.bincount(units)[units]
-
-    @staticmethod
-    def _score(
-        detector: Detector, posterior: gp.Posterior, values: np.ndarray, columns: Columns
-    ) -> np.ndarray:
-        def score(batch: np.ndarray) -> Any:
-            return oneclass.score(posterior, batch, detector.kind)
-
-        scores = apply_to_rows(score, detector.scaling, columns, values)
-        return (scores - detector.centre) / detector.unit
-
-
-def _centred(
-    examples: Examples, centres: dict[str, np.ndarray] | None
-) -> tuple[np.ndarray, np.ndarray]:
-    normal, anomalies, numeric = examples.values, examples.anomalies, ~examples.columns.is_category
-    if centres is None:
-        return normal, anomalies
-    return (
-        grouping.centre_groups(normal, examples.groups or [], numeric, {}),
-        grouping.centre_groups(anomalies, examples.anomaly_groups or [], numeric, centres),
-    )
-
-
-def _tuned(detector: Detector, normal: np.ndarray, anomalies: np.ndarray, room: int) -> Detector:
-    sample = normal[:: -(-min(room, _DESIGN_ROWS) // _TUNING_ROWS)]
-    x, mask = pad(scale_rows(detector.scaling, sample), min(room, _TUNING_ROWS))
-    known, known_mask = pad(scale_rows(detector.scaling, anomalies))
-    noise, kind = detector.noise, detector.kind
-    result = oneclass.tune(
-        cast(detector.kernel), x, known, noise, kind=kind, mask=mask, anomaly_mask=known_mask
-    )
-    kernel = cast(result.params)
-    # Each fold ends at its own width, so scores are comparable only in their own units.
-    centre, unit = oneclass.score_range(oneclass.fit(kernel, x, noise, mask=mask), kind)
-    return dataclasses.replace(detector, kernel=kernel, centre=float(centre), unit=float(unit))
-
-
-def _condition(detector: Detector, features: np.ndarray, room: int = 0) -> gp.Posterior:
-    if detector.condensed is not None:
-        return cast(detector.condensed).posterior(cast(detector.kernel), detector.noise)
-    x, mask = pad(scale_rows(detector.scaling, features), room)
-    posterior = oneclass.fit(cast(detector.kernel), x, detector.noise, mask=mask)
-    return checked(posterior)
+        self._columns = self.inputs_.columns(self.examples_.columns)
+        self._rows = self.inputs_.of_learned(self.examples_)
+        self._posterior = self.detector_.condition(self._columns, self._rows)

@@ -16,7 +16,7 @@ from jaxfew.vision.filters import unit_length
 _CELL = 20
 _CELLS_AT_ONCE = 16
 _LINES_AT_ONCE = 100 * _CELL
-_RIM = 0.85  # Patches at the image's edge see half their surroundings, and so are noisier.
+RIM = 0.85  # Patches at the image's edge see half their surroundings, and so are noisier.
 _SYMMETRIC = 0.18
 
 
@@ -31,7 +31,7 @@ class Patches(NamedTuple):
 
 
 def _with_rim(features: np.ndarray, crop: Box | None, shape: Shape) -> Patches:
-    trust = np.full(features.shape[:2], _RIM, np.float32)
+    trust = np.full(features.shape[:2], RIM, np.float32)
     trust[1:-1, 1:-1] = 1
     return Patches(features, trust, crop or (0, 0, shape[1], shape[0]), shape)
 

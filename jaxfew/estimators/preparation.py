@@ -1,15 +1,19 @@
 """Everything between a table's features and the rows that a kernel sees."""
 
+import dataclasses
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from jaxfew import gp, kernels, scaling
+from jaxfew.estimators import wild
 from jaxfew.estimators.columns import Columns
 from jaxfew.estimators.model import require, require_one_of
 from jaxfew.estimators.padding import in_batches
 from jaxfew.scaling import Scaling
+
+_KNEE = 3.0  # Times as far out as the farthest tame cell.
 
 
 def scale_rows(scale: Scaling | None, features: np.ndarray) -> np.ndarray:
@@ -73,3 +77,16 @@ def z_scores(features: np.ndarray, columns: Columns, scale: str) -> Scaling:
         shared = None if scale == "auto" else scale == "shared"
         spread[measured] = scaling.z_scores(features[:, measured], shared).spread
     return Scaling(scaling.mean(features), spread, np.zeros(()))
+
+
+def robust_scaling(
+    kernel: kernels.Kernel | None, features: np.ndarray, columns: Columns, scale: str
+) -> tuple[Scaling | None, np.ndarray]:
+    """`scaling_for` a user's kernel, or else `z_scores`, and the tame features that it is from."""
+    tame = wild.tamed(features, columns.is_category[columns.sources])
+    found = z_scores(tame, columns, scale) if kernel is None else scaling_for(kernel, tame, scale)
+    if found is None or tame is features:
+        return found, features
+    changed = (abs(features - tame) > 0).any(axis=0)
+    knee = np.where(changed, _KNEE * abs(found(tame)).max(axis=0).clip(1), np.inf)
+    return dataclasses.replace(found, knee=knee), tame

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from jaxfew import oneclass
-from jaxfew.estimators.model import Model, require_positive
+from jaxfew.estimators.drift import Drift, DriftTest
+from jaxfew.estimators.model import Model, require_rate
 
 
 class FewExamplesWarning(UserWarning):
@@ -42,6 +43,20 @@ class Thresholded(Model):
         """`p_values`, for results of `score_samples`."""
         return np.asarray(oneclass.p_values(self.left_out_scores_, scores, self.left_out_weights_))
 
+    def drift(self, X: Any) -> Drift:
+        """Test whether this batch as a whole still looks like the training data.
+
+        The result is true for at most 1% of the batches that have not drifted.
+        """
+        test = self.score_drift_test()
+        test.add(self.score_samples(X))
+        return test.result()
+
+    def score_drift_test(self) -> DriftTest:
+        """A test for drift that takes the results of `score_samples` block by block."""
+        self._require_fitted()
+        return DriftTest(self.left_out_scores_, self.left_out_weights_)
+
     @property
     def offset_(self) -> float:
         return float(oneclass.threshold(*self._calibration()))
@@ -51,11 +66,11 @@ class Thresholded(Model):
         return float(oneclass.promised_rate(*self._calibration()))
 
     def _calibration(self) -> tuple[Any, float, Any]:
-        require_positive("false_alarm_rate", self.false_alarm_rate, below=1)
+        require_rate(self.false_alarm_rate)
         return self.left_out_scores_, self.false_alarm_rate, self.left_out_weights_
 
     def _warn_if_too_few(self, stacklevel: int) -> None:
-        if self.promised_rate_ > self.false_alarm_rate * (1 + 1e-9):
+        if 0 < self.false_alarm_rate * (1 + 1e-9) < self.promised_rate_:
             message = (
                 f"{self.left_out_weights_.sum():.0f} independent examples can promise a "
                 f"false-alarm rate of {self.promised_rate_:.1%}; {self.false_alarm_rate:.1%} needs "

@@ -1,6 +1,7 @@
 """Small copies of the training images, so that a report needs no original."""
 
 import dataclasses
+import itertools
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -47,6 +48,10 @@ class Thumbnails:
     def __add__(self, other: "Thumbnails") -> "Thumbnails":
         content, sizes = np.append(self.content, other.content), np.append(self.sizes, other.sizes)
         return Thumbnails(self.names + other.names, content, sizes)
+
+    def among(self, kept: np.ndarray) -> "Thumbnails":
+        names = list(itertools.compress(self.names, kept))
+        return Thumbnails(names, self.content[np.repeat(kept, self.sizes)], self.sizes[kept])
 
     def jpeg(self, index: int) -> bytes:
         start = self.sizes[:index].sum()

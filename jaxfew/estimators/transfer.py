@@ -11,26 +11,32 @@ import numpy as np
 from jaxfew import kernels, metrics, oneclass, scaling, transfer
 from jaxfew.batching import bucket
 from jaxfew.compiling import compiled
+from jaxfew.estimators import copies, screening
 from jaxfew.estimators import groups as grouping
 from jaxfew.estimators import labels as labelling
-from jaxfew.estimators.classifier import LabelledExamples
 from jaxfew.estimators.columns import Columns, as_table, without_values
+from jaxfew.estimators.detector import Recipe
+from jaxfew.estimators.drift import DriftTest
+from jaxfew.estimators.examples import LabelledExamples
+from jaxfew.estimators.gaps import empty_categories, with_guessed_categories
 from jaxfew.estimators.model import (
     NO_VALUES_SCORE,
     Model,
+    all_but,
+    one_at_a_time,
     refuse_too_many,
     require,
     require_count,
     require_positive,
+    require_rate,
 )
 from jaxfew.estimators.padding import cast, pad
 from jaxfew.estimators.preparation import (
     apply_to_rows,
     check_kernel_and_scale,
     checked,
+    robust_scaling,
     scale_rows,
-    scaling_for,
-    z_scores,
 )
 from jaxfew.optimize.ranges import as_float
 from jaxfew.readers import wordnet
@@ -52,6 +58,21 @@ class Borrower:
     tasks: np.ndarray
     support: np.ndarray
     """For each task, the examples that it uses, padded with -1."""
+    suspects: np.ndarray
+    unused: np.ndarray
+    """The positions of those and of the target's copies."""
+    guesses: np.ndarray | float
+    """Without a background, the category that was guessed for each empty one."""
+
+    def rows(self, examples: LabelledExamples) -> np.ndarray:
+        rows = examples.values.copy()
+        rows[empty_categories(examples.columns, rows)] = self.guesses
+        return rows
+
+    def own_rows(self, examples: LabelledExamples) -> np.ndarray:
+        """The positions of the examples of the target and the background that are learned."""
+        own = [self.target] if self.background is None else [self.target, self.background]
+        return np.setdiff1d(np.flatnonzero(np.isin(examples.labels, own)), self.unused)
 
 
 class _Problem(NamedTuple):
@@ -98,6 +119,8 @@ class TransferModel(Model):
             ROC AUC or, without a background, as the fraction of variance removed. It is
             None with one example.
         n_shared_: How many support rows were left out for being rows of the target.
+        suspects_: Without a background, the positions in X of the target's examples that
+            look wrong, worst first. They shape neither the scaling, the fit nor the threshold.
         offset_: The threshold on `score_samples`.
 
     Examples:
@@ -111,6 +134,8 @@ class TransferModel(Model):
     estimator_name = "TransferGP"
     most_rows = 50_000
     examples_: LabelledExamples
+    borrower_: Borrower
+    left_out_positions_: np.ndarray | None
 
     def __init__(
         self,
@@ -140,18 +165,35 @@ class TransferModel(Model):
     def fit(self, X: Any, y: Any) -> Self:
         """Learn from the rows of the target, the background and all support tasks."""
         X = as_table(X)
-        return self._add(LabelledExamples.none_like(X), X, y, self.target)
+        return self._add(LabelledExamples.none_like(X), X, y, self.target, False)
 
-    def partial_fit(self, X: Any, y: Any) -> Self:
-        """Add rows with any label. The target stays the same."""
+    @one_at_a_time
+    def partial_fit(self, X: Any, y: Any, *, confirmed: bool = False) -> Self:
+        """Add rows with any label. The target stays the same.
+
+        Rows that are `confirmed` are never suspect, and do not set the threshold.
+        """
+        X = as_table(X)
         if not hasattr(self, "examples_"):
-            return self.fit(X, y)
-        return self._add(self.examples_, as_table(X), y, self.borrower_.target)
+            return self._add(LabelledExamples.none_like(X), X, y, self.target, confirmed)
+        return self._add(self.examples_, X, y, self.borrower_.target, confirmed)
+
+    @one_at_a_time
+    def remove(self, positions: Any) -> Self:
+        """Forget the examples at these positions. The result is that of `fit` on the others."""
+        kept = all_but(positions, len(self._examples.values))
+        if self.target_ not in self.examples_.labels[kept]:
+            raise ValueError(f"this would leave no example of the target, {self.target_!r}")
+        return self._fit(self.examples_.among(kept), self.target_)
 
     def score_samples(self, X: Any) -> np.ndarray:
         """Higher is more like the target."""
-        values = self._read(self._examples.columns, as_table(X))
-        scores = self._score(self.borrower_, self._mixture, self.examples_.columns, values)
+        examples, found = self._examples, self.borrower_
+        rows = values = self._read(examples.columns, as_table(X))
+        if found.background is None and examples.columns.is_category.any():
+            known = found.rows(examples)[found.own_rows(examples)]
+            rows = with_guessed_categories(examples.columns, values, known)
+        scores = self._score(found, self._mixture, examples.columns, rows)
         return np.where(without_values(values), NO_VALUES_SCORE, scores)
 
     def decision_function(self, X: Any) -> np.ndarray:
@@ -171,9 +213,25 @@ class TransferModel(Model):
         """How often a background row scores this high or, without any, a normal row this low."""
         return self._p_values(self.score_samples(X))
 
+    def score_drift_test(self) -> DriftTest:
+        """Without a background, a test for drift that takes scores block by block."""
+        return DriftTest(self.left_out_scores_, np.ones(len(self.left_out_scores_)))
+
     @property
     def target_(self) -> Any:
         return self.borrower_.target
+
+    @property
+    def suspects_(self) -> np.ndarray:
+        return self.borrower_.suspects
+
+    @property
+    def example_scores_(self) -> np.ndarray:
+        """The left-out score of each example that sets the threshold, and NaN for the others."""
+        scores = np.full(len(self._examples.values), np.nan)
+        if self.left_out_positions_ is not None:
+            scores[self.left_out_positions_] = self.left_out_scores_
+        return scores
 
     @property
     def tasks_(self) -> np.ndarray:
@@ -186,7 +244,7 @@ class TransferModel(Model):
 
     @property
     def offset_(self) -> float:
-        require_positive("false_alarm_rate", self.false_alarm_rate, below=1)
+        require_rate(self.false_alarm_rate)
         threshold = oneclass.threshold(self._side * self.left_out_scores_, self.false_alarm_rate)
         return self._side * float(threshold)
 
@@ -208,15 +266,17 @@ class TransferModel(Model):
     def _probability(self, scores: np.ndarray) -> np.ndarray:
         return transfer.probability(scores, self.left_out_scores_, self.offset_)
 
-    def _add(self, old: LabelledExamples, X: Any, y: Any, target: Any) -> Self:
+    def _add(self, old: LabelledExamples, X: Any, y: Any, target: Any, confirmed: bool) -> Self:
+        check_kernel_and_scale(self.kernel, self.scale)
+        refuse_too_many(len(old.values) + len(X), self.most_rows)
+        return self._fit(old.extended(self, X, y, confirmed), target)
+
+    def _fit(self, examples: LabelledExamples, target: Any) -> Self:
         """Changes nothing on `self` unless all of it succeeds."""
-        require_positive("false_alarm_rate", self.false_alarm_rate, below=1)
+        require_rate(self.false_alarm_rate)
         require_positive("noise", self.noise)
         require_count("best", self.best)
         require_count("n_candidates", self.n_candidates)
-        check_kernel_and_scale(self.kernel, self.scale)
-        refuse_too_many(len(old.values) + len(X), self.most_rows)
-        examples = old.extended(self, X, y)
         found = self._design(examples, target)
         problem = _problem(found, examples)
         mixture = self._fit_mixture(found, problem)
@@ -224,12 +284,18 @@ class TransferModel(Model):
         # Otherwise a copy would come back into play whenever its twin is held out.
         problem = problem._replace(support_mask=problem.support_mask & ~shared)
         left_out, gain = self._hold_out(found, examples, problem)
+        confirmed = examples.values[examples.marks.confirmed]
+        counted = ~copies.is_among(examples.values[problem.rows], confirmed)
         if found.background is not None:
-            left_out = np.asarray(mixture.left_out_mean, float)[problem.mask & (problem.y < 0)]
+            left_out = np.asarray(mixture.left_out_mean, float)[problem.mask]
+            counted &= problem.y[problem.mask] < 0
+        if not counted.any():
+            raise ValueError(screening.ALL_CONFIRMED)
         rho, weight = np.asarray(mixture.rho, float), np.asarray(mixture.weight, float)
         self._mixture = self._of_used_tasks(found, examples, rho, weight)
         self.examples_, self.borrower_, self.rho_, self.weight_ = examples, found, rho, weight
-        self.left_out_scores_, self.gain_, self.n_shared_ = left_out, gain, int(shared.sum())
+        self.left_out_scores_, self.left_out_positions_ = left_out[counted], problem.rows[counted]
+        self.gain_, self.n_shared_ = gain, int(shared.sum())
         return self
 
     def _restore(self) -> None:
@@ -294,25 +360,52 @@ class TransferModel(Model):
             members = np.flatnonzero(examples.labels == task)
             count = min(len(members), most)
             row[:count] = members[np.arange(count) * len(members) // count]
-        features, kernel = examples.columns.expand(examples.values), self.kernel
+        columns, rows, kernel = examples.columns, examples.values, self.kernel
+        suspects = unused = np.empty(0, int)
+        if background is None:
+            suspects, unused = self._screen(examples, examples.labels == target)
+            rows = rows.copy()
+            for members in (examples.labels == each for each in labels):
+                rows[members] = with_guessed_categories(columns, rows[members])
+        features = columns.expand(np.delete(rows, unused, axis=0))
+        scale, tame = robust_scaling(kernel, features, columns, self.scale)
         if kernel is None:
-            scale = z_scores(features, examples.columns, self.scale)
-            kernel = kernels.Gaussian(as_float(1 / (scaling.total_variance(scale(features)) or 1)))
-            return Borrower(scale, kernel, float(self.noise), target, background, tasks, support)
-        found = scaling_for(kernel, features, self.scale)
-        return Borrower(found, kernel, float(self.noise), target, background, tasks, support)
+            kernel = kernels.Gaussian(
+                as_float(1 / (scaling.total_variance(scale_rows(scale, tame)) or 1))
+            )
+        guesses = rows[empty_categories(columns, examples.values)]
+        return Borrower(
+            scale,
+            kernel,
+            float(self.noise),
+            target,
+            background,
+            tasks,
+            support,
+            suspects,
+            unused,
+            guesses,
+        )
+
+    def _screen(self, examples: LabelledExamples, own: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The positions of the suspects among these rows, and of all that are not learned."""
+        normal, places = examples.as_normal(own), np.flatnonzero(own)
+        recipe = Recipe(self.kernel, self.scale)
+        found = screening.screen(recipe, normal, normal.values, copies.originals(normal.values))
+        return places[found.suspects], places[~found.learned]
 
     def _hold_out(
         self, found: Borrower, examples: LabelledExamples, problem: _Problem
     ) -> tuple[np.ndarray, float | None]:
         """The target's scores when held out from every choice, and the gain on them."""
         positive, one_class = problem.y[problem.mask] > 0, found.background is None
-        values, units = examples.values[problem.rows], np.zeros(len(positive), int)
+        values, units = found.rows(examples)[problem.rows], np.zeros(len(positive), int)
         units[~positive] = np.arange(np.sum(~positive))
-        units[positive] = grouping.independent_units(values[positive], None, not one_class)
+        twins = np.arange(positive.sum()) if one_class else copies.number_rows(values[positive])
+        units[positive] = grouping.codes(twins)
         most = min(units[side].max() + 1 for side in (positive, ~positive) if side.any())
         if most < 2:
-            return np.full(1, -np.inf), None
+            return np.full(len(units), -np.inf), None
         scores, gains = np.empty((len(units), 2)), []
         for held in grouping.folds(units, min(most, 16 if one_class else 5)):
             mask = problem.mask & ~np.pad(held, (0, len(problem.mask) - len(held)))
@@ -342,9 +435,8 @@ class TransferModel(Model):
 
 
 def _problem(found: Borrower, examples: LabelledExamples) -> _Problem:
-    scaled = cast(scale_rows(found.scaling, examples.columns.expand(examples.values)))
-    own = [found.target] if found.background is None else [found.target, found.background]
-    rows = np.flatnonzero(np.isin(examples.labels, own))
+    scaled = cast(scale_rows(found.scaling, examples.columns.expand(found.rows(examples))))
+    rows = found.own_rows(examples)
     x, mask = pad(scaled[rows])
     y, _ = pad(np.where(examples.labels[rows] == found.target, 1, -1))
     return _Problem(x, y, mask, scaled[found.support], found.support >= 0, rows)

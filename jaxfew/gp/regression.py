@@ -35,14 +35,17 @@ from jaxfew.linalg import matmul
 
 def _solve(
     gram: Array, residual: Array, noise: Array, mask: Mask | None, cancelled: Array | float = 0.0
-) -> tuple[linalg.Solved, Array]:
-    """The solved system and its evidence. A masked row becomes a row of the identity."""
+) -> linalg.Solved:
+    """A masked row becomes a row of the identity."""
     kept = as_mask(mask, len(gram))
     matrix = linalg.add_diagonal(masked_gram(gram, mask), jnp.where(kept, noise, 1))
     residual = zero_masked(residual, mask).reshape(len(gram), -1)
-    solved = linalg.solve(matrix, residual, kept, cancelled)
-    constant = 0.5 * jnp.log(2 * jnp.pi) * kept.sum() * residual.shape[1]
-    return solved, solved.log_density - constant.astype(gram.dtype)
+    return linalg.solve(matrix, residual, kept, cancelled)
+
+
+def _log_evidence(solved: linalg.Solved, kept: Mask) -> Array:
+    constant = 0.5 * jnp.log(2 * jnp.pi) * kept.sum() * solved.solution.shape[1]
+    return solved.log_density - constant.astype(solved.log_density.dtype)
 
 
 def _left_out(observed: Observed, weights: Array, inverse_diagonal: Array) -> dict[str, Any]:
@@ -61,21 +64,41 @@ def regress_gram(
     gram = gram.astype(jnp.result_type(gram, float))
     y, noise = y.astype(gram.dtype), jnp.asarray(noise, gram.dtype)
     check_targets(y, noise, len(gram))
-    kept = as_mask(mask, len(gram))
-    mask = None if mask is None else kept
-    solved, log_evidence = _solve(gram, y, noise, mask)
+    mask = None if mask is None else as_mask(mask, len(gram))
+    return _posterior(_solve(gram, y, noise, mask), y, noise, mask)
+
+
+@compiled
+def from_whitener(
+    whitener: linalg.Square, y: Float[Array, " n"], noise: Noise, jitter: Array, mask: Mask
+) -> Posterior:
+    """The regression whose matrix has this inverse Cholesky factor, with masked rows last."""
+    y, noise = y.astype(whitener.dtype), jnp.asarray(noise, whitener.dtype)
+    log_root = -jnp.sum(jnp.log(jnp.where(mask, jnp.diagonal(whitener), 1)))
+    whitener = zero_masked(whitener, mask)
+    whitened = matmul(whitener, zero_masked(y, mask))
+    # Summing down the columns of a large matrix is several times quicker as a product.
+    inverse_diagonal = jnp.where(mask, matmul(jnp.ones_like(y), whitener**2), 1)
+    log_density = -0.5 * jnp.sum(whitened**2) - log_root
+    solution = matmul(whitened, whitener)[:, None]
+    solved = linalg.Solved(solution, whitener, inverse_diagonal, log_density, jitter)
+    return _posterior(solved, y, noise, mask)
+
+
+def _posterior(solved: linalg.Solved, y: Targets, noise: Array, mask: Mask | None) -> Posterior:
+    kept = as_mask(mask, len(y))
     row_noise = jnp.where(kept, noise + solved.jitter, 1)
     observed = Observed(zero_masked(y, mask), row_noise, noise if noise.ndim == 0 else None)
     weights = solved.solution.reshape(y.shape)
     return Posterior(
-        log_evidence=log_evidence,
+        log_evidence=_log_evidence(solved, kept),
         jitter=solved.jitter,
         converged=jnp.array(True),
         likelihood=GaussianNoise(masked_mean(noise, kept) if noise.ndim else noise),
         _mask=kept,
         _weights=weights,
         _whitener=zero_masked(solved.whitener, mask),
-        _slots=jnp.arange(len(gram)),
+        _slots=jnp.arange(len(y)),
         _observed=observed,
         **_left_out(observed, weights, solved.inverse_diagonal),
     )
@@ -178,7 +201,7 @@ def extend(
     y = zero_masked(y.astype(dtype) - prior_mean(old._mean, x, old._weights), kept)
     cross, gram = jnp.where(kept, kernel.gram(old._x, x), 0), kernel.gram(x, x)
     whitened = matmul(old._whitener, cross)
-    solved, log_evidence = _solve(
+    solved = _solve(
         gram - matmul(whitened.T, whitened),
         y - matmul(cross.T, old._weights),
         noise + old.jitter,
@@ -197,7 +220,7 @@ def extend(
     )
     return replace(
         old,
-        log_evidence=old.log_evidence + log_evidence + failed,
+        log_evidence=old.log_evidence + _log_evidence(solved, kept) + failed,
         jitter=jnp.maximum(old.jitter, solved.jitter),
         _mask=mask,
         _x=fill_masked(jax.tree.map(insert, old._x, x), mask),

@@ -47,6 +47,11 @@ def is_gap(cell: str) -> bool:
     return _plain(cell) in _GAPS
 
 
+def is_no_category(cell: str) -> bool:
+    """A word such as "n/a" stands for an empty cell, but "none" is often a category."""
+    return _plain(cell) in _GAPS - {"none"}
+
+
 def is_date(cell: str) -> bool:
     return _DATE.fullmatch(_plain(cell)) is not None
 

@@ -47,6 +47,8 @@ class Table:
     """Columns that are known to hold categories, even if those look like numbers."""
     notes: tuple[str, ...] = ()
     """What was passed over in reading."""
+    identifiers: np.ndarray | None = None
+    """What the owner calls each row. A model keeps them, so that its examples can be named."""
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -81,8 +83,9 @@ class Table:
             return self
         note = (f"left out row {quote_all(self.rows[~kept].tolist())}: {why}",) if why else ()
         columns = {name: column[kept] for name, column in self.columns.items()}
+        names = None if self.identifiers is None else self.identifiers[kept]
         return dataclasses.replace(
-            self, columns=columns, rows=self.rows[kept], notes=self.notes + note
+            self, columns=columns, rows=self.rows[kept], notes=self.notes + note, identifiers=names
         )
 
     @classmethod
@@ -91,9 +94,16 @@ class Table:
         columns = {
             name: np.concatenate([p.columns[name] for p in parts]) for name in parts[0].columns
         }
-        return dataclasses.replace(
-            parts[0], columns=columns, rows=np.concatenate([p.rows for p in parts])
-        )
+        names = None
+        if any(p.identifiers is not None for p in parts):
+            names = np.concatenate(
+                [
+                    np.full(len(p), "", TEXT) if p.identifiers is None else p.identifiers
+                    for p in parts
+                ]
+            )
+        rows = np.concatenate([p.rows for p in parts])
+        return dataclasses.replace(parts[0], columns=columns, rows=rows, identifiers=names)
 
     @classmethod
     def from_columns(cls, names: list[str], columns: Iterable[np.ndarray], **fields: Any) -> Self:

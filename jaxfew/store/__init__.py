@@ -1,7 +1,7 @@
 """A fitted model to one file and back. Loading runs no code from the file."""
 
 from jaxfew.store.compiled_code import keep_compiled_code
-from jaxfew.store.files import editing, load, save
+from jaxfew.store.files import editing, load, save, undo
 from jaxfew.store.migrations import FORMAT_VERSION
 
-__all__ = ["FORMAT_VERSION", "editing", "keep_compiled_code", "load", "save"]
+__all__ = ["FORMAT_VERSION", "editing", "keep_compiled_code", "load", "save", "undo"]

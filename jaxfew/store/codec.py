@@ -1,6 +1,7 @@
 """Fitted state as JSON, with its arrays set aside. Only known types are rebuilt."""
 
 import dataclasses
+import json
 import os
 from typing import Any
 
@@ -13,15 +14,21 @@ from jaxfew.estimators import (
     classifier,
     columns,
     defects,
+    detector,
+    examples,
     images,
+    inputs,
     memory,
     one_class,
     patches,
     thumbnails,
+    timeline,
     transfer,
 )
 from jaxfew.estimators.forest import ForestModel
 from jaxfew.estimators.model import Model
+from jaxfew.oneclass.series import Window
+from jaxfew.readers.table import TEXT
 from jaxfew.readers.weights import Weights
 
 _KINDS: list[Any] = [
@@ -43,9 +50,13 @@ _TYPES: dict[str, Any] = {
         oneclass.TableKernel,
         scaling.Scaling,
         columns.Columns,
-        one_class.Examples,
-        one_class.Detector,
-        classifier.LabelledExamples,
+        examples.Examples,
+        examples.LabelledExamples,
+        examples.Marks,
+        detector.Detector,
+        inputs.Inputs,
+        timeline.Timeline,
+        Window,
         classifier.Classifier,
         transfer.Borrower,
         forest.Forest,
@@ -79,6 +90,9 @@ def encode(value: Any, arrays: dict[str, np.ndarray], path: str) -> Any:
 
     if isinstance(value, np.ndarray | jax.Array):
         array = np.array(value, order="C")
+        if array.dtype.kind == "T":  # Millions of identifiers would overflow the header.
+            arrays[path] = np.frombuffer(json.dumps(array.tolist()).encode(), np.uint8)
+            return {"text": path}
         if array.dtype.kind not in "fiub":
             return {"objects": each(array.tolist()), "dtype": array.dtype.str}
         arrays[path] = array
@@ -140,6 +154,8 @@ def decode(value: Any, arrays: dict[str, np.ndarray], scikit_learn: bool) -> Any
             return each(value)
         case {"array": path}:
             return arrays[path]
+        case {"text": path}:
+            return np.array(json.loads(arrays[path].tobytes()), TEXT)
         case {"objects": items, "dtype": dtype}:
             return np.array(each(items), dtype)
         case {"tuple": items}:

@@ -30,14 +30,21 @@ def _checksum(header: str, arrays: dict[str, np.ndarray]) -> str:
     return digest.hexdigest()
 
 
-def write_atomically(path: PathLike, content: bytes | Iterable[bytes]) -> None:
-    """Replace a file whole or not at all, keeping its permissions. It may come in pieces."""
-    target = Path(path).resolve()
+def write_atomically(
+    path: PathLike, content: bytes | Iterable[bytes], like: Path | None = None
+) -> None:
+    """Replace a file whole or not at all. The content may come in pieces.
+
+    The file keeps its permissions, or gets those of the file `like`.
+    """
+    # A link that someone planted under a name of ours must be replaced, not followed.
+    target = Path(path) if like else Path(path).resolve()
+    like = like or target
     draft = target.with_name(f".{target.name}.{secrets.token_hex(4)}.tmp")
     try:
         with draft.open("xb") as file:
-            if target.exists():
-                shutil.copymode(target, draft)
+            if like.exists():
+                shutil.copymode(like, draft)
             file.writelines([content] if isinstance(content, bytes) else content)
             file.flush()
             os.fsync(file.fileno())
@@ -58,19 +65,30 @@ def _turn(path: PathLike) -> Any:
     return filelock.FileLock(target.with_name(f".{target.name}.lock"), is_singleton=True)
 
 
+def earlier_copy(path: PathLike) -> Path:
+    """Where `editing` keeps the model as it was before its last change."""
+    target = Path(path).resolve()
+    return target.with_name(f".{target.name}.undo")
+
+
 def save(model: Any, path: PathLike) -> None:
     """Write a fitted estimator. The file holds its training rows, so share it as you would them."""
+    content = _serialised(model, {})
+    # An editor that loaded the old file would otherwise write it back over this one.
+    with _turn(path) if Path(path).is_file() else contextlib.nullcontext():
+        write_atomically(path, content)
+        earlier_copy(path).unlink(missing_ok=True)
+
+
+def _serialised(model: Any, notes: dict[str, str]) -> bytes:
     # A subclass from elsewhere would load without its code.
     if not isinstance(model, Model) or not type(model).__module__.startswith("jaxfew."):
         raise TypeError(f"can save only {', '.join(codec.MODELS)}, not {type(model).__name__}")
     model._require_fitted()
     arrays: dict[str, np.ndarray] = {}
     about = {"format_version": FORMAT_VERSION, "written_by": jaxfew.__version__}
-    header = json.dumps(about | codec.encode(model, arrays, "model"))
-    metadata = {"jaxfew": header, "sha256": _checksum(header, arrays)}
-    # An editor that loaded the old file would otherwise write it back over this one.
-    with _turn(path) if Path(path).is_file() else contextlib.nullcontext():
-        write_atomically(path, safetensors.numpy.save(arrays, metadata))
+    header = json.dumps(about | notes | codec.encode(model, arrays, "model"))
+    return safetensors.numpy.save(arrays, {"jaxfew": header, "sha256": _checksum(header, arrays)})
 
 
 def looks_like_model(path: PathLike) -> bool:
@@ -113,9 +131,42 @@ def load(path: PathLike, *, scikit_learn: bool = True) -> Any:
 
 
 @contextlib.contextmanager
-def editing(path: PathLike, *, scikit_learn: bool = True) -> Iterator[Any]:
-    """Load a model, and save it if the block succeeds. Other editors wait their turn."""
+def editing(path: PathLike, *, scikit_learn: bool = True, undoable: bool = False) -> Iterator[Any]:
+    """Load a model, and save it if the block succeeds. Other editors wait their turn.
+
+    If the change is `undoable`, the model as it was is kept beside the file for `undo`.
+    """
     with _turn(path):
         model = load(path, scikit_learn=scikit_learn)
         yield model
-        save(model, path)
+        if not undoable:
+            save(model, path)
+            return
+        earlier, copy = Path(path).read_bytes(), earlier_copy(path)
+        content = _serialised(model, {"earlier": hashlib.sha256(earlier).hexdigest()})
+        write_atomically(copy, earlier, like=Path(path))
+        try:
+            write_atomically(path, content)
+        except BaseException:
+            copy.unlink()
+            raise
+
+
+def undo(path: PathLike) -> None:
+    """Take back the last change that `editing` made `undoable`. It works once.
+
+    Raises:
+        ValueError: If there is none, or the file has been replaced since.
+    """
+    with _turn(path):
+        copy, wanted = earlier_copy(path), None
+        unreadable = safetensors.SafetensorError, KeyError, TypeError, ValueError
+        with contextlib.suppress(*unreadable), safetensors.safe_open(path, "numpy") as file:
+            wanted = json.loads(file.metadata()["jaxfew"])["earlier"]
+        earlier = copy.read_bytes() if copy.exists() else b""
+        if hashlib.sha256(earlier).hexdigest() != wanted:
+            raise ValueError(
+                f"{path} has nothing to undo; only its last add or remove can be taken back"
+            )
+        write_atomically(path, earlier)
+        copy.unlink()

@@ -1,0 +1,77 @@
+"""Whether a batch of rows or images as a whole still looks like the training data."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
+
+from jaxfew.oneclass import drift
+
+_LEVEL = 0.005  # Half of the promised 1%, because the effective numbers of rows are estimates.
+_LEAST_SHIFT = 0.2  # Large batches reveal shifts that are too small to matter.
+_LEAST_BEYOND = 0.6
+
+
+@dataclasses.dataclass(frozen=True)
+class Drift:
+    """The result of `drift`. It is true if the batch no longer looks like the training data."""
+
+    columns: list[str]
+    """The columns whose distribution has moved, furthest first."""
+    stranger: bool
+    """Whether the batch's scores as a whole are lower than those of left-out examples."""
+
+    def __bool__(self) -> bool:
+        return self.stranger or bool(self.columns)
+
+
+class DriftTest:
+    """Takes a batch block by block, in bounded memory.
+
+    Args:
+        scores: The left-out scores.
+        weights: How much of an independent example each of those is.
+        features: The training rows, for a model that has columns to name.
+        names: The column of each feature.
+        times: For each feature, how many rows count as one independent row.
+        trending: Which features are amounts beyond a trend's limits, and so 0 in training.
+    """
+
+    def __init__(
+        self,
+        scores: np.ndarray,
+        weights: np.ndarray,
+        features: np.ndarray | None = None,
+        names: Sequence[str] = (),
+        times: np.ndarray | float = 1.0,
+        trending: np.ndarray | bool = False,
+    ) -> None:
+        scores, weights = scores[weights > 0], weights[weights > 0]
+        parts = [scores[:, None]] if features is None else [scores[:, None], features]
+        self._names, self._edges = names, list(map(drift.bin_edges, parts))
+        self._training = self._count(parts)
+        self._batch, self._groups = np.zeros_like(self._training), set[str]()
+        together = max(1 / weights.mean(), np.max(times, initial=1))
+        trending = np.broadcast_to(trending, len(names))
+        self._times = np.append(together, np.where(trending, 1, times))
+        self._least = np.append(_LEAST_SHIFT, np.where(trending, _LEAST_BEYOND, _LEAST_SHIFT))
+
+    def _count(self, parts: list[np.ndarray]) -> np.ndarray:
+        return np.vstack(list(map(drift.count_below, parts, self._edges)))
+
+    def add(
+        self, scores: np.ndarray, features: np.ndarray | None = None, groups: Sequence[str] = ()
+    ) -> None:
+        parts = [scores[:, None]] if features is None else [scores[:, None], features]
+        self._batch += self._count(parts)
+        self._groups.update(groups)
+
+    def result(self) -> Drift:
+        times = self._batch[0, -1] / len(self._groups) if self._groups else self._times
+        down, up = drift.shifts(
+            self._training, self._batch, self._times, times, _LEVEL, self._least
+        )
+        # Left-out scores come from smaller fits, so a batch that scores higher is no surprise.
+        moved = np.maximum(down, up)[1:]
+        order = np.argsort(-moved, kind="stable")[: np.sum(moved > 1)]
+        return Drift(list(dict.fromkeys(self._names[each] for each in order)), bool(down[0] > 1))

@@ -1,0 +1,85 @@
+"""Score a defect detector's good images as if they were new, and find the suspects among them."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxfew import gp, kernels, oneclass
+from jaxfew.estimators import groups as grouping
+from jaxfew.estimators import memory as keeping
+from jaxfew.estimators.extraction import for_each
+from jaxfew.estimators.memory import Memory, Witnesses
+from jaxfew.estimators.patches import RIM, Patches
+from jaxfew.estimators.screening import FEWEST_TO_SCREEN
+from jaxfew.oneclass.suspects import suspect_level
+
+MOST_WITNESSES = 200
+_FOLDS = 16
+# The highest of many patches varies little, so a flawed photo stands out less than a wild row.
+_SPREADS, _LEAST_RATIO = 1.5, 1.2
+_FEWEST_PARTS = 4
+
+Sources = Mapping[int, Callable[[], Patches]]
+"""They give all patches of new images, by their numbers."""
+
+
+class LeftOut(NamedTuple):
+    witnesses: Witnesses
+    novelty: np.ndarray
+    """For each image, or NaN if nothing of it was kept."""
+    typical: np.ndarray
+    """False for the images that were scored only because their patches are in the memory."""
+
+    def suspects(self, parts: np.ndarray, confirmed: np.ndarray) -> np.ndarray:
+        """The numbers of the images that are far stranger than the rest, worst first."""
+        counted = self.typical & ~confirmed
+        if counted.sum() < FEWEST_TO_SCREEN or len(set(parts[counted])) < _FEWEST_PARTS:
+            return np.empty(0, int)
+        # Many shots of one odd part must not pass for the rest.
+        own = np.flatnonzero(counted)
+        own = own[np.argsort(-self.novelty[own], kind="stable")]
+        worst = parts[own] == parts[own[0]]
+        others = np.append(own[:1], own[~worst])
+        level = suspect_level(self.novelty[others], _SPREADS, _LEAST_RATIO)
+        novelty = np.where(confirmed, 0, np.nan_to_num(self.novelty))
+        return np.argsort(-novelty, kind="stable")[: np.sum(novelty > level)]
+
+    def kept(self, suspects: np.ndarray) -> Witnesses:
+        """The witnesses of a spread of typical images, and those of the suspects."""
+        typical = np.setdiff1d(np.flatnonzero(self.typical), suspects)
+        chosen = np.append(typical[keeping.spread(len(typical), MOST_WITNESSES)], suspects)
+        return self.witnesses.among(np.isin(np.arange(len(self.typical)), chosen))
+
+
+def leave_out(
+    kernel: kernels.Kernel,
+    memory: Memory,
+    flawed: gp.Posterior | None,
+    parts: np.ndarray,
+    old: Witnesses | None,
+    sources: Sources,
+) -> LeftOut:
+    """Score each image without its part: by all its patches, its witness, or its memory."""
+    found, scores = [] if old is None else [old], np.full(len(parts), np.nan)
+    typical = np.isin(np.arange(len(parts)), [*sources, *([] if old is None else old.images)])
+
+    def record(number: int, features: np.ndarray, trust: np.ndarray, novelty: Any) -> None:
+        found.append(Witnesses.of(number, features, trust, novelty * trust))
+        scores[number] = oneclass.image_novelty((novelty * trust).ravel())
+
+    for held in for_each(lambda each: each, grouping.folds(parts, _FOLDS), "threshold"):
+        good = keeping.condition(kernel, memory.patches, ~held[memory.owners])
+        for number in filter(held.__getitem__, sources):
+            features, trust, *_ = sources[number]()
+            record(number, features, trust, keeping.novelty(good, flawed, features))
+        if old is not None and (own := held[old.images]).any():
+            novelty = keeping.novelty(good, flawed, old.patches[own]) * old.trust[own]
+            scores[old.images[own]] = oneclass.image_novelty(novelty)
+        # The memory favours novel patches, so it holds the flaw of any image that has one.
+        if len((rest := memory.among(held & ~typical)).owners):
+            novelty = keeping.novelty(good, flawed, rest.patches)
+            for number in np.unique(rest.owners):
+                own = rest.owners == number
+                record(number, rest.patches[own], np.full(own.sum(), RIM, np.float32), novelty[own])
+    return LeftOut(Witnesses.join(found), scores, typical)
