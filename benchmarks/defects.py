@@ -64,7 +64,7 @@ def measure(inspect, good, flawed):
     )
 
 
-class _Remembering(DefectDetector):
+class Remembering(DefectDetector):
     """Computes each image's DINOv2 features once for all draws."""
 
     known = {}  # noqa: RUF012
@@ -137,7 +137,7 @@ def magnetic_tiles():
     for count in (1, 4, 16):
         results = []
         for seed in range(DRAWS):
-            model = _Remembering().fit(train := draw(pool, count, seed))
+            model = Remembering().fit(train := draw(pool, count, seed))
             methods = [of_detector(model), nearest_on_own_features(model, train)]
             methods += [of_peer(peer, train) for peer in described]
             methods.append(of_detector(DefectDetector(features="hog").fit(train)))
@@ -164,7 +164,7 @@ def all_tiles():
     good, flawed = ([p for p in test if (p.parent.name == "good") == g] for g in (True, False))
     print_header("Good images", "Image AUC", "Target", "Pixel AUC", "AUPRO", "Five flawed photos")
     for count, target in ((1, 0.88), (4, 0.93), (16, 0.95)):
-        models = [_Remembering().fit(draw(pool, count, seed)) for seed in range(DRAWS)]
+        models = [Remembering().fit(draw(pool, count, seed)) for seed in range(DRAWS)]
         image, *pixel = np.mean([measure(of_detector(m), good, flawed) for m in models], axis=0)
         taught = ""
         if count == 4:
@@ -218,7 +218,7 @@ def tile_false_alarms():
     """
     (pool, good, flawed), results = tiles(), []
     for seed in range(20):
-        model = _Remembering().fit(draw(pool, 40, seed))
+        model = Remembering().fit(draw(pool, 40, seed))
         scores, truth = (
             model.score_samples(good + flawed),
             np.arange(len(good + flawed)) >= len(good),

@@ -1,14 +1,19 @@
 """The novelty detector as an estimator and as a command."""
 
+import os
 import pickle
+import signal
+import subprocess
+import sys
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from benchmarks.report import missed, print_header, print_row
-from benchmarks.timing import HEADER, best_time, compare, duration, time_peers, timed_process
+from benchmarks.timing import HEADER, best_time, compare, duration, time_peers, timed, timed_process
 from jaxfew import store
 from jaxfew.estimators import OneClassGP
 
@@ -68,3 +73,41 @@ def novelty_speed():
     one_row()
     ten_times_the_queries()
     predict_command()
+
+
+def _interrupted(folder, *arguments):
+    """The longest wait for the command to end after Ctrl-C, over several moments of a fit."""
+    waits, environment = [], os.environ | {"XDG_CACHE_HOME": str(folder)}
+    for delay in (2, 4, 6, 8):
+        command = [sys.executable, *map(str, arguments)]
+        with subprocess.Popen(command, cwd=folder, env=environment, stderr=subprocess.PIPE) as job:
+            time.sleep(delay)
+            job.send_signal(signal.SIGINT)
+            waits.append(timed(job.wait)[0])
+    return max(waits)
+
+
+def large_fits():
+    """The largest exact fit
+
+    The exact fit of 10,000 rows beside the low-rank fit of 10,001, with 20 columns. The target of
+    four times holds for a whole process. Within a warm process the exact fit cannot come close,
+    because it takes over a hundred times the arithmetic.
+    """
+    print_header("Run", "10,000 rows", "10,001 rows", "Ratio", "Ends after Ctrl-C within")
+    with tempfile.TemporaryDirectory() as folder:
+        for count in (10_000, 10_001):
+            np.save(Path(folder, f"{count}.npy"), rows(count))
+        script = "import sys, numpy; from jaxfew.estimators import OneClassGP; "
+        script += "OneClassGP().fit(numpy.load(sys.argv[1]))"
+        command = "-m", "jaxfew", "fit", "novelty", "-o", "model"
+        runs = {"Script": ("-c", script), "Command, first": command, "Command, later": command}
+        for name, start in runs.items():
+            exact, low = (timed_process(folder, *start, f"{n}.npy")[0] for n in (10_000, 10_001))
+            wait = _interrupted(folder, *start, "10000.npy")
+            ratio = f"{exact / low:.2g}{missed(exact <= 4 * low)}"
+            print_row(
+                name, duration(exact), duration(low), ratio, duration(wait) + missed(wait <= 2)
+            )
+    exact, low = (best_time(lambda n=n: OneClassGP().fit(rows(n)))[2] for n in (10_000, 10_001))
+    print_row("Warm call", duration(exact), duration(low), f"{exact / low:.2g}", "")

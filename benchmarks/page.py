@@ -21,6 +21,13 @@ CHAPTERS = {
         "functions.every_function",
     ],
     "Novelty detection": ["novelty_quality.adbench"],
+    "The false-alarm promise": [
+        "promise.untidy_tables",
+        "promise.autoregressive_logs",
+        "promise.skab",
+        "promise.corrected_products",
+        "novelty_speed.large_fits",
+    ],
     "Classification": ["classifier_quality.few_shot", "classifier_quality.usps_three_against_five"],
     "Transfer": [
         "caltech_transfer.caltech_transfer",

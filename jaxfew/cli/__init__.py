@@ -17,5 +17,9 @@ def main() -> None:
 
     try:
         app(prog_name="jaxfew")
+    except SystemExit as stop:
+        if stop.code in (128 + signal.SIGINT, 128 + signal.SIGTERM):
+            os._exit(int(stop.code))  # An orderly exit would wait for XLA to finish its work.
+        raise
     finally:
         gc.freeze()  # Spares the collection at exit.

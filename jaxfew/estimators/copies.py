@@ -50,8 +50,11 @@ def sole_matches(values: np.ndarray, others: np.ndarray) -> np.ndarray:
 
 
 def _too_fine_to_tie(distinct: np.ndarray) -> bool:
-    levels = 1 + (np.diff(np.sort(distinct, axis=0), axis=0) > 0).sum(axis=0).max()
-    return len(distinct) >= 5 and levels >= 0.6 * len(distinct)
+    """Whether two columns nearly tell these rows apart, or one does with room to spare."""
+    gaps = np.diff(np.sort(distinct, axis=0), axis=0)
+    fine = gaps[:, 1 + (gaps > 0).sum(axis=0) >= max(0.6 * len(distinct), 5)]
+    steps = fine[fine > 0]
+    return fine.shape[1] > 1 or bool(len(steps) and np.median(steps) >= 4 * steps.min())
 
 
 def _without_repeats(first: np.ndarray) -> np.ndarray:

@@ -41,7 +41,6 @@ _MOST_HELD = 2**26  # Numbers. Features beyond these are computed again for the 
 _LONGEST_WINDOW = 3.6
 _SHARPNESS = 2.5
 _PHASE_GAMMA = 4.0
-_OTHER_PRODUCT = 0.15  # DINOv2's signatures of one product are closer than this, relatively.
 _PATCHES_PER_FLAW = 3
 
 
@@ -358,11 +357,8 @@ class DefectModel(Thresholded):
     ) -> Self:
         """Score each image without its part, and once more if that changes the suspects."""
         numbers, old = np.arange(len(self.signatures_)), self.witnesses_
-        if self.groups_ is None:
-            farthest = _OTHER_PRODUCT if isinstance(self.patcher_, DinoPatches) else np.inf
-            self.parts_ = same_parts(self.signatures_, farthest)
-        else:
-            self.parts_ = grouping.codes(self.groups_)
+        names = self.groups_
+        self.parts_ = same_parts(self.signatures_) if names is None else grouping.codes(names)
 
         def leave_out() -> witnessing.LeftOut:
             self._restore()

@@ -9,6 +9,7 @@ import numpy as np
 
 from jaxfew import forest, oneclass
 from jaxfew.estimators import labels as labelling
+from jaxfew.estimators import wild
 from jaxfew.estimators.columns import as_table, without_values
 from jaxfew.estimators.examples import LabelledExamples
 from jaxfew.estimators.forest_problem import Problem, with_classes
@@ -264,8 +265,14 @@ class ForestModel(Model):
         )
         if not weights.any():
             raise ValueError("the weights are all zero; give at least one row some weight")
-        features = examples.columns.expand(examples.values)
-        design = design_rows(features if weights.all() else features[weights > 0])
+        features, used = examples.columns.expand(examples.values), weights > 0
+        # Thresholds are drawn between a node's extremes, so a wild cell would waste them all.
+        if used.all():
+            features = wild.emptied(features, codes)
+        else:
+            features = features.copy()
+            features[used] = wild.emptied(features[used], codes[used])
+        design = design_rows(features if used.all() else features[used])
         seed, x = as_seed(self.random_state), prepare_rows(design, features)
         problem = Problem.of(seed, x, codes, len(classes), weights, settings)
 

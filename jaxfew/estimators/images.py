@@ -244,7 +244,8 @@ class ImageModel(Model):
         parts = [
             kernels.Gaussian(as_float(sharpness / (spread if spread > 1e-10 else 1)))
             for spread in (
-                scaling.total_variance(rows[:, a:b]) for a, b in itertools.pairwise(edges)
+                scaling.total_variance(rows[:, a:b].astype(float))
+                for a, b in itertools.pairwise(edges)
             )
         ]
         columns = itertools.starmap(range, itertools.pairwise(edges))

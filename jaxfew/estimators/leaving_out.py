@@ -19,7 +19,6 @@ from jaxfew.gp import tiled
 
 _BLOCKS = 8
 _TAIL = 0.25
-_THRESHOLD_UNITS = 5000
 _ENOUGH_TO_SPARE = 500  # Independent examples.
 _INDUCING = 512
 _NOISE_ROWS = 100  # Beside few inducing points, more noise lets the variance see the density.
@@ -115,11 +114,11 @@ class Training:
         detector = self._design(np.ones(count, bool))
         return Learned(detector, detector.condition(columns, self.rows), np.arange(count), scores)
 
-    def _spared(self, share: int) -> tuple[np.ndarray, np.ndarray]:
-        """One in `share` of the rows for the threshold, and the rows that are apart from them."""
+    def _spared(self, share: int, most: int) -> tuple[np.ndarray, np.ndarray]:
+        """One in `share` rows or groups, and at `most` so many, and the rows apart from those."""
         units = self._units(int(np.clip(len(self.rows) // (20 * (self.gap or 1)), 20, 200)))
         open_ = np.unique(units[~self.confirmed])
-        most = _THRESHOLD_UNITS if self.gap is None else len(open_) // 5
+        most = most if self.gap is None else len(open_) // 5
         size = min(max(len(open_) // share, min(len(open_) // 2, 40), 1), max(most, 1))
         held = np.isin(units, open_[large.sample(len(open_), size)]) & ~self.confirmed
         return held, self._apart_from(held)
@@ -133,7 +132,7 @@ class Training:
 
     def _in_one_fit(self) -> Learned:
         """The spared rows come last, so that the factor of all rows holds that of the others."""
-        held, known = self._spared(5)
+        held, known = self._spared(5, 1000)
         detector, order = self._design(known), np.argsort(~known, kind="stable")
         posterior = detector.condition(self.columns, self.rows[order])
         scores = self._left_out(detector, tiled.first_rows(posterior, known.sum()), held)
@@ -141,7 +140,7 @@ class Training:
 
     def _low_rank(self) -> Learned:
         """So many rows can spare some for the threshold altogether."""
-        held, known = self._spared(10)
+        held, known = self._spared(10, 5000)
         detector, kept = self._design(known), self.rows[known]
         detector = dataclasses.replace(detector, noise=detector.noise * len(kept) / _NOISE_ROWS)
         parts = np.array_split(kept, -(-kept.size // 2**20))

@@ -200,7 +200,7 @@ class OneClassModel(Thresholded):
     def drift_test(self) -> DriftTest:
         """A test that takes the scores and the `drift_features` of a batch block by block."""
         columns, timeline = self._examples.columns, self.inputs_.timeline
-        sample = large.sample(len(self._rows), DESIGN_ROWS)
+        sample = self._learned[large.sample(len(self._rows), DESIGN_ROWS)]
         times: Any = 1 if timeline is None else 2 * timeline.times[columns.sources]
         if (groups := self.examples_.groups) is not None:
             sizes = np.bincount(grouping.codes(groups)[self._learned])
@@ -208,7 +208,7 @@ class OneClassModel(Thresholded):
         return DriftTest(
             self.left_out_scores_,
             self.left_out_weights_,
-            columns.expand(self._rows[sample, : len(columns.names)]),
+            columns.expand(self.inputs_.of_examples(self.examples_)[sample, : len(columns.names)]),
             [columns.names[each] for each in columns.sources],
             times,
             timeline is not None and timeline.trending[columns.sources],

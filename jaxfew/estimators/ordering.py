@@ -3,7 +3,6 @@
 import numpy as np
 
 from jaxfew import scaling
-from jaxfew.estimators import wild
 from jaxfew.estimators.padding import device_dtype
 
 
@@ -12,7 +11,6 @@ def design_rows(features: np.ndarray) -> np.ndarray:
 
     Columns stay as they are unless they need it: any shift erases the smallest values.
     """
-    features = wild.tamed(features)
     middle = features.mean(axis=0)
     middle = scaling.mean(features) if np.isnan(middle).any() else middle
     sample = np.sort(features[:: -(-len(features) // 16)], axis=0)

@@ -1,5 +1,7 @@
 """Which photos show the same part, and which are the same photo."""
 
+from typing import Any
+
 import numpy as np
 from PIL import Image
 
@@ -8,8 +10,7 @@ from jaxfew.estimators.patches import Patches
 
 _SIGNATURE = 64, 6, 6
 _SAME_PHOTO = 1e-5  # Of the squared length. Features differ this much between machines.
-_FEW_SHOTS = 8
-_CLOSE_PAIR, _CLOSE_CLUSTER = 0.6, 0.5
+_TIGHT, _LOOSE = 0.45, 0.75  # Squared distances within a part, over those to the nearest others.
 
 
 def signature(found: Patches) -> np.ndarray:
@@ -34,40 +35,36 @@ def same_photos(rows: np.ndarray, others: np.ndarray) -> np.ndarray:
     return (squared_distances(rows, others) == 0).any(axis=1)
 
 
-def same_parts(signatures: np.ndarray, other_product: float) -> np.ndarray:
-    """Numbers from 0, equal for images that are far closer to each other than to the rest.
-
-    Clusters whose relative distance from the rest exceeds `other_product` are taken for
-    another product, or another side of it, and not for many shots of one part.
-    """
-    from scipy.sparse.csgraph import connected_components
-
-    distances = squared_distances(signatures, signatures)
-    distinct, photo = np.unique(distances.argmin(axis=1), return_inverse=True)
-    distances, few = distances[np.ix_(distinct, distinct)], min(_FEW_SHOTS, len(distinct) // 2)
-    usual = np.sort(distances, axis=1)[:, few]
-    linked = distances <= _CLOSE_PAIR * np.minimum.outer(usual, usual)
-    limit = other_product * 2 * np.sum(signatures.astype(float) ** 2, axis=1).mean()
-    for shots in _large_clusters(distances, few, limit):
-        linked[shots[0], shots] = True
-    return grouping.codes(connected_components(linked, directed=False)[1][photo])
-
-
-def _large_clusters(distances: np.ndarray, few: int, limit: float) -> list[list[int]]:
-    """Tight clusters of more than `few` images, which their nearest neighbours cannot reveal."""
+def same_parts(signatures: np.ndarray) -> np.ndarray:
+    """Numbers from 0, equal for images that are far closer to each other than to any others."""
     from scipy.cluster.hierarchy import linkage, to_tree
     from scipy.spatial.distance import squareform
 
-    if (count := len(distances)) < 4:
-        return []
+    distances = squared_distances(signatures, signatures)
+    distinct, photo = np.unique(distances.argmin(axis=1), return_inverse=True)
+    if len(distinct) < 4:
+        return photo
+    between = squareform(distances[np.ix_(distinct, distinct)], checks=False)
+    tree = to_tree(linkage(between, "average"))
+    # Looser clusters can be chance, but not if the images fall into several with none left over.
+    sizes = np.bincount(parts := _clusters(tree, _LOOSE))
+    return (parts if len(sizes) >= 3 and sizes.min() >= 4 else _clusters(tree, _TIGHT))[photo]
+
+
+def _clusters(tree: Any, limit: float) -> np.ndarray:
+    count = tree.count
+    parents, parts = [tree], np.arange(count)
     # A few odd photos beside all the others do not make those one part.
-    most, found = count - max(2, int(0.15 * count) + 1), []
-    parents = [to_tree(linkage(squareform(distances, checks=False), "average"))]
+    most = count - max(2, int(0.15 * count) + 1)
     while parents:
         parent = parents.pop()
-        for node in (each for each in (parent.left, parent.right) if each.count > few):
-            if node.count <= most and node.dist / _CLOSE_CLUSTER <= parent.dist <= limit:
-                found.append(node.pre_order())
+        for node in (each for each in (parent.left, parent.right) if each.count > 1):
+            tightness = node.dist / parent.dist
+            # Two similar parts are tight together, but each is tighter on its own.
+            halves = node.left, node.right
+            split = all(0 < each.dist < tightness * node.dist for each in halves)
+            if node.count <= most and tightness <= limit and not split:
+                parts[node.pre_order()] = min(node.pre_order())
             else:
                 parents.append(node)
-    return found
+    return grouping.codes(parts)

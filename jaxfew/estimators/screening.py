@@ -13,10 +13,10 @@ from jaxfew.estimators.examples import Examples
 from jaxfew.estimators.gaps import with_guessed_categories
 from jaxfew.oneclass.suspects import suspect_level
 
-FEWEST_TO_SCREEN = 8
+_FEWEST_ROWS = 8
 ALL_CONFIRMED = "confirmed examples do not set the threshold, and this would leave no others"
 _FOLDS = 4
-_POOL, _SAMPLE = 256, 192
+_ALL_ROWS, _SAMPLE, _STRANGEST = 256, 96, 32
 _LEAST_NOVELTY = 2.0  # Among dense rows, one that is far stranger than them may still be close.
 _WILD = 10.0
 
@@ -66,15 +66,17 @@ def screen(
 
     if recipe.measures and len(left := remaining()):
         excess[left] = _over_level(_wildness(columns, values[left]), classes[left], _WILD)
-    if np.sum(~confirmed[left := remaining()]) >= FEWEST_TO_SCREEN:
-        units = np.arange(len(left))
-        if len(set(examples.groups or ())) >= _FOLDS:
-            units = grouping.codes(examples.groups)[left]
-        elif classes.any():
-            units = np.argsort(np.argsort(classes[left], kind="stable"))
-        pool, novelty, typical, least = _novelty(recipe, columns, values[left], units)
+    if np.sum(~confirmed[left := remaining()]) >= _FEWEST_ROWS:
+        groups = (
+            grouping.codes(examples.groups)[left]
+            if len(set(examples.groups or ())) >= _FOLDS
+            else None
+        )
+        pool, novelty, typical, least = _novelty(
+            recipe, columns, values[left], groups, classes[left]
+        )
         asked = ~confirmed[left[pool]]
-        if np.sum(asked & typical) >= FEWEST_TO_SCREEN:
+        if np.sum(asked & typical) >= _FEWEST_ROWS:
             pool, novelty, typical = left[pool[asked]], novelty[asked], typical[asked]
             excess[pool] = _over_level(novelty, classes[pool], least, typical)
     excess = np.where(confirmed, 0, excess[originals])
@@ -120,7 +122,11 @@ def _over_level(
 
 
 def _novelty(
-    recipe: Recipe, columns: Columns, values: np.ndarray, units: np.ndarray
+    recipe: Recipe,
+    columns: Columns,
+    values: np.ndarray,
+    groups: np.ndarray | None,
+    classes: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
     """Some rows, their left-out novelty, which of them are typical, and the least that counts.
 
@@ -130,18 +136,21 @@ def _novelty(
     recipe = recipe._replace(kind="variance")
     values = with_guessed_categories(columns, values)
     pool = sample = np.arange(len(values))
+    many = len(values) > _ALL_ROWS
+    room = (_SAMPLE + _STRANGEST) // 2 if many else len(values)
 
     def novelty(known: np.ndarray, rows: np.ndarray) -> np.ndarray:
         tame = wild.tamed(values[known], columns.is_category) if recipe.measures else values[known]
-        detector = recipe.design(columns, tame, room := min(len(values), _POOL))
+        detector = recipe.design(columns, tame, room)
         return -detector.score(detector.condition(columns, values[known], room), columns, rows)
 
-    if len(values) > _POOL:
+    if many:
         sample = large.sample(len(values), _SAMPLE)
-        strangest = np.argsort(-novelty(sample, values), kind="stable")
-        pool = np.union1d(sample, strangest[: _POOL - _SAMPLE])
+        strangest = np.argsort(-novelty(sample[large.sample(_SAMPLE, room)], values), kind="stable")
+        pool = np.union1d(sample, strangest[:_STRANGEST])
     found = np.zeros(len(pool))
-    for held in grouping.folds(grouping.codes(units[pool]), _FOLDS):
+    units = _dealt(values[pool], classes[pool]) if groups is None else grouping.codes(groups[pool])
+    for held in grouping.folds(units, 2 if many else _FOLDS):
         if not held.all():
             found[held] = novelty(pool[~held], values[pool[held]])
     logarithmic = recipe.kernel is None or recipe.kernel.constant_diagonal
@@ -154,6 +163,12 @@ def _novelty(
         np.isin(pool, sample),
         _LEAST_NOVELTY if logarithmic else recipe.noise,
     )
+
+
+def _dealt(values: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """An order in which rows of one rare kind are neighbours, and so fall into different folds."""
+    far = np.sum(scaling.standardise(values)(values) ** 2, axis=1)
+    return np.argsort(np.lexsort([far, classes]))
 
 
 def blamed_columns(columns: Columns, learned: np.ndarray, suspects: np.ndarray) -> np.ndarray:

@@ -36,3 +36,13 @@ def tamed(values: np.ndarray, exempt: np.ndarray | bool = False) -> np.ndarray:
     edge = np.clip(own, centre - reach, centre + reach)
     tame[:, wild] = np.where(abs(own - centre) > 2 * reach, edge, own)
     return tame
+
+
+def emptied(values: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """`values` with NaN for each wild cell, unless half of its class lies that far out."""
+    if (tame := tamed(values)) is values:
+        return values
+    wild = abs(values - tame) > 0
+    counts = np.zeros((classes.max() + 1, values.shape[1]))
+    np.add.at(counts, (classes[wild.nonzero()[0]], wild.nonzero()[1]), 1)
+    return np.where(wild & (2 * counts < np.bincount(classes)[:, None])[classes], np.nan, values)

@@ -11,14 +11,13 @@ from jaxfew.estimators import memory as keeping
 from jaxfew.estimators.extraction import for_each
 from jaxfew.estimators.memory import Memory, Witnesses
 from jaxfew.estimators.patches import RIM, Patches
-from jaxfew.estimators.screening import FEWEST_TO_SCREEN
 from jaxfew.oneclass.suspects import suspect_level
 
 MOST_WITNESSES = 200
 _FOLDS = 16
 # The highest of many patches varies little, so a flawed photo stands out less than a wild row.
 _SPREADS, _LEAST_RATIO = 1.5, 1.2
-_FEWEST_PARTS = 4
+_FEWEST_PARTS = 6
 
 Sources = Mapping[int, Callable[[], Patches]]
 """They give all patches of new images, by their numbers."""
@@ -34,14 +33,14 @@ class LeftOut(NamedTuple):
     def suspects(self, parts: np.ndarray, confirmed: np.ndarray) -> np.ndarray:
         """The numbers of the images that are far stranger than the rest, worst first."""
         counted = self.typical & ~confirmed
-        if counted.sum() < FEWEST_TO_SCREEN or len(set(parts[counted])) < _FEWEST_PARTS:
+        own = grouping.codes(parts[counted])
+        if len(sizes := np.bincount(own)) < _FEWEST_PARTS:
             return np.empty(0, int)
-        # Many shots of one odd part must not pass for the rest.
-        own = np.flatnonzero(counted)
-        own = own[np.argsort(-self.novelty[own], kind="stable")]
-        worst = parts[own] == parts[own[0]]
-        others = np.append(own[:1], own[~worst])
-        level = suspect_level(self.novelty[others], _SPREADS, _LEAST_RATIO)
+        # More parts include stranger good ones, and the threshold depends less on any one.
+        spreads = _SPREADS + max(0.7 * np.log(len(set(parts)) / 10), 0)
+        level = suspect_level(
+            np.bincount(own, self.novelty[counted]) / sizes, spreads, _LEAST_RATIO
+        )
         novelty = np.where(confirmed, 0, np.nan_to_num(self.novelty))
         return np.argsort(-novelty, kind="stable")[: np.sum(novelty > level)]
 

@@ -24,4 +24,4 @@ def doubtful(margins: Float[Any, " n"]) -> Bool[Any, " n"]:
     """The rows that another class wins clearly, and by more than overlapping classes explain."""
     usual = scaling.median(margins[:, None])[0]
     deviation = 1.48 * scaling.median(abs(margins - usual)[:, None])[0]
-    return (margins < -abs(usual) / 4) & (margins < usual - _DEVIATIONS * deviation) & (usual > 0)
+    return (margins < -usual / 2) & (margins < usual - _DEVIATIONS * deviation) & (usual > 0)

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from jaxfew import linalg
-from jaxfew.batching import count_rows, fill_masked, take_rows
+from jaxfew.batching import count_rows, fill_masked, sum_chunks, take_rows
 from jaxfew.compiling import compiled
 from jaxfew.gp.likelihoods import GaussianNoise
 from jaxfew.gp.low_rank import LowRank
@@ -77,8 +77,11 @@ def from_whitener(
     log_root = -jnp.sum(jnp.log(jnp.where(mask, jnp.diagonal(whitener), 1)))
     whitener = zero_masked(whitener, mask)
     whitened = matmul(whitener, zero_masked(y, mask))
-    # Summing down the columns of a large matrix is several times quicker as a product.
-    inverse_diagonal = jnp.where(mask, matmul(jnp.ones_like(y), whitener**2), 1)
+
+    def squares(rows: Array, fresh: Mask) -> Array:
+        return matmul(fresh.astype(rows.dtype), rows**2)
+
+    inverse_diagonal = jnp.where(mask, sum_chunks(squares, whitener, 128), 1)
     log_density = -0.5 * jnp.sum(whitened**2) - log_root
     solution = matmul(whitened, whitener)[:, None]
     solved = linalg.Solved(solution, whitener, inverse_diagonal, log_density, jitter)

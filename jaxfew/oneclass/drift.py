@@ -47,7 +47,8 @@ def shifts(
     """
     xp = training.__array_namespace__()
     old, new = (xp.maximum(each[:, -1], 1) for each in (training, batch))
-    gaps = batch / new[:, None] - training / old[:, None]
+    filled = (training[:, -1:] > 0) & (batch[:, -1:] > 0)
+    gaps = filled * (batch / new[:, None] - training / old[:, None])
     variance = xp.minimum(training_rows / old, 1) + xp.minimum(batch_rows / new, 1)
     allowed = xp.maximum(xp.sqrt(xp.log(2 * len(old) / level) * variance / 2), least)
     return gaps.max(axis=1) / allowed, -gaps.min(axis=1) / allowed

@@ -6,7 +6,7 @@ from sklearn.metrics import roc_auc_score, roc_curve
 
 from benchmarks.rope import LAY, render
 from jaxfew import store
-from jaxfew.estimators import DefectDetector
+from jaxfew.estimators import DefectDetector, witnessing
 from jaxfew.estimators.inspection import Inspection
 from jaxfew.estimators.localisation import PixelCounts
 from jaxfew.estimators.tiling import Tiling
@@ -60,7 +60,8 @@ def test_adding_takes_back_a_false_alarm_and_learns_a_flaw(rng):
     assert grown.offset_ == pytest.approx(offset, rel=0.15)
     with pytest.raises(ValueError, match="missing"):
         grown.partial_fit([stamped, "missing.png"])
-    assert len(grown.parts_) == 12 and grown.partial_fit([stamped]).predict([stamped]) == 1
+    assert len(grown.parts_) == 12
+    assert grown.partial_fit([stamped], confirmed=True).predict([stamped]) == 1
 
 
 def test_a_crop_hides_the_conveyor(rng, tmp_path):
@@ -128,3 +129,56 @@ def test_a_map_exceeds_the_threshold_only_at_flagged_patches_and_shows_faint_fla
     faint = np.pad(np.ones((8, 8)), ((4, 0), (4, 0))).ravel()
     areas = [roc_auc_score(faint, each[8:, 8:].ravel()) for each in (patches, heat)]
     assert areas[1] > areas[0] + 0.05
+
+
+def shots(rng, part, count):
+    return [part * rng.uniform(0.8, 1) + 0.004 * rng.normal(size=part.shape) for _ in range(count)]
+
+
+@pytest.mark.parametrize("counts", [[10, 10, 10], [20, 1, 1, 1, 1, 1, 3], [12, 12]])
+def test_any_number_of_shots_is_one_part(rng, counts):
+    model = detector().fit([shot for count in counts for shot in shots(rng, cloth(rng), count)])
+    assert np.bincount(model.parts_).tolist() == counts
+    trusted = set(np.delete(model.parts_, model.suspects_))
+    assert len(trusted) >= len(counts) - 1
+    assert model.promised_rate_ == pytest.approx(1 / (len(trusted) + 1))
+
+
+@pytest.mark.parametrize("place", [0, 12])
+def test_a_flawed_photo_among_the_good_ones_is_suspect_and_shapes_nothing(rng, place, tmp_path):
+    good, stamped = [cloth(rng) for _ in range(12)], cloth(rng, flaw=(40, 40))
+    queries = [cloth(rng), *(cloth(rng, flaw=(10 * each, 30)) for each in range(1, 6))]
+    clean, model = detector().fit(good), detector().fit([*good[:place], stamped, *good[place:]])
+    assert model.suspects_.tolist() == [place] and place not in model.memory_.owners
+    assert model.example_scores_.argmin() == place
+    np.testing.assert_allclose(model.score_samples(queries), clean.score_samples(queries), 1e-4)
+    assert model.offset_ == pytest.approx(clean.offset_, rel=1e-3)
+    store.save(model, tmp_path / "model")
+    moved = store.load(tmp_path / "model").calibrate([stamped])
+    assert (len(moved.parts_), moved.n_anomalies_, len(moved.suspects_)) == (12, 1, 0)
+    assert (moved.predict(queries[1:]) == -1).all()
+    moved.partial_fit([stamped], confirmed=True)
+    assert moved.n_anomalies_ == 0 and moved.predict([stamped]) == 1
+    assert moved.offset_ == pytest.approx(clean.offset_, rel=0.1)
+    assert not len(moved.partial_fit([cloth(rng)]).remove([0]).suspects_)
+
+
+def test_a_flawed_photo_is_found_among_more_images_than_set_the_threshold(rng, monkeypatch):
+    monkeypatch.setattr(witnessing, "MOST_WITNESSES", 10)
+    photos = [cloth(rng, flaw=(40, 40) if index == 7 else None) for index in range(28)]
+    model = detector().fit(photos)
+    assert model.suspects_.tolist() == [7] and model.left_out_weights_.sum() <= 10
+    assert model.partial_fit([cloth(rng)]).suspects_.tolist() == [7]
+
+
+def test_a_removed_image_leaves_the_file(rng, tmp_path):
+    good = [cloth(rng) for _ in range(8)]
+    model = detector().fit(good, groups=[*"abcdefg", "secret"])
+    patches = [*model.memory_.patches[model.memory_.owners == 7], *model.witnesses_.patches[7]]
+    traces = [model.thumbnails_.jpeg(7), model.signatures_[7], b"secret", *patches]
+    for expected in (all, lambda found: not any(found)):
+        store.save(model, tmp_path / "model")
+        assert expected(bytes(trace) in (tmp_path / "model").read_bytes() for trace in traces)
+        model.remove([-1])
+    assert model.promised_rate_ == pytest.approx(1 / 7)
+    assert model.offset_ == pytest.approx(detector().fit(good[:6]).offset_, rel=0.1)

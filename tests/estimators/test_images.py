@@ -93,3 +93,18 @@ def test_all_sizes_share_five_shapes_and_few_images_are_held(rng):
     started = []
     for done in map_threads(lambda item: started.append(item) or item, range(500)):
         assert len(started) - done < 40
+
+
+def test_images_are_screened_confirmed_moved_and_removed(rng):
+    photos, odd = [stripes("red", rng) for _ in range(12)], stripes("blue", rng)
+    queries = [stripes(kind, rng) for kind in ("red", "pink", "green")]
+    clean, model = (OnImages(features="pixels").fit(each) for each in (photos, [*photos, odd]))
+    assert model.suspects_.tolist() == [12] and not model.ordered_
+    np.testing.assert_allclose(model.decision_function(queries), clean.decision_function(queries))
+    assert model.drift([stripes("green", rng) for _ in range(30)]) and not model.drift(photos)
+    assert len(model.calibrate([odd]).thumbnails_.names) == 12 and model.n_anomalies_ == 1
+    assert model.partial_fit([odd], confirmed=True).predict([odd]) == 1
+    assert model.n_anomalies_ == 0 and model.predict(queries[2:]) == -1
+    model.remove([12])
+    assert model.thumbnails_.content.tobytes() == clean.thumbnails_.content.tobytes()
+    assert (model.decision_function(queries) == clean.decision_function(queries)).all()

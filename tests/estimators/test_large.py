@@ -4,16 +4,22 @@ import io
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.signal import lfilter
+from scipy.spatial.distance import cdist
+from scipy.stats import multivariate_normal
 
-from jaxfew import store
+from jaxfew import gp, kernels, store
 from jaxfew.cli import source
-from jaxfew.estimators import GPClassifier, OneClassGP, classifier, one_class
+from jaxfew.estimators import GPClassifier, OneClassGP, classifier, detector, leaving_out
+from jaxfew.gp import tiled
 from jaxfew.readers import Table, read_blocks, read_table
+from tests.checks import assert_close
 
 
 @pytest.fixture
 def low_limit(monkeypatch):
-    monkeypatch.setattr(one_class, "EXACT_ROWS", 300)
+    monkeypatch.setattr(detector, "EXACT_ROWS", 300)
+    monkeypatch.setattr(leaving_out, "EXACT_ROWS", 300)
 
 
 @pytest.mark.usefixtures("low_limit")
@@ -105,3 +111,33 @@ def test_commands_stream_a_large_table(run, frame, monkeypatch, tmp_path):
             for each in (streamed, run("predict", "model", "t.csv").stdout)
         )
     )
+
+
+@pytest.mark.slow
+def test_regression_in_tiles_equals_the_dense_formula(rng, float64):
+    x, y, kernel = rng.normal(size=(1536, 3)), rng.normal(size=1536), kernels.Gaussian(0.7)
+    queries, whole = rng.normal(size=(9, 3)), np.arange(1536) < 1400
+    posterior = tiled.regress_in_tiles(kernel, x, y, 0.1, whole)
+    for found, rows in ((posterior, 1400), (tiled.first_rows(posterior, 700), 700)):
+        gram = np.exp(-0.7 * cdist(x[:rows], x[:rows], "sqeuclidean")) + 0.1 * np.eye(rows)
+        cross, inverse = np.exp(-0.7 * cdist(queries, x[:rows], "sqeuclidean")), np.linalg.inv(gram)
+        moments = cross @ inverse @ y[:rows], 1 - np.sum(cross @ inverse * cross, axis=1)
+        assert_close(gp.predict(found, queries), moments)
+        assert_close(gp.leave_one_out(found)[1][:rows], 1 / np.diag(inverse) - 0.1)
+        assert_close(found.log_evidence, multivariate_normal(cov=gram).logpdf(y[:rows]))
+
+
+@pytest.mark.parametrize("exact", [True, False])
+@pytest.mark.parametrize("coefficient", [0, 0.7])
+@pytest.mark.slow
+def test_many_rows_are_screened_and_keep_their_rate(rng, exact, coefficient, monkeypatch, tmp_path):
+    monkeypatch.setattr(leaving_out, "EXACT_ROWS", 10_000 if exact else 300)
+    x, later = np.split(lfilter([1], [1, -coefficient], rng.normal(size=(9000, 3)), axis=0), 2)
+    x[17, 0], odd = 9.9e37, np.array([[0, 25.0, 0]])
+    model = OneClassGP(0.1).fit(x).partial_fit(odd, confirmed=True)
+    assert model.suspects_.tolist() == [17] and model.ordered_ == bool(coefficient)
+    assert (model.n_inducing_ is None) == exact and len(model.left_out_scores_) < 1500
+    assert 0.05 < np.mean(model.predict(later) == -1) < 0.15
+    assert model.predict(np.vstack([odd, -odd])).tolist() == [1, -1]
+    store.save(model, tmp_path / "model")
+    assert (store.load(tmp_path / "model").score_samples(later) == model.score_samples(later)).all()

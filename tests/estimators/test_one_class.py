@@ -149,7 +149,7 @@ def batches(rng, count, size=5):
 def test_whole_groups_are_left_out(rng):
     (x, groups), (fresh, _) = batches(rng, 24), batches(rng, 100)
     grouped = OneClassGP().fit(x, groups=groups)
-    assert np.mean(OneClassGP().fit(x).predict(fresh) == -1) > 0.9
+    assert np.mean(OneClassGP().fit(rng.permutation(x)).predict(fresh) == -1) > 0.9
     assert np.mean(grouped.predict(fresh) == -1) < 0.15
     assert_close(grouped.set_params(false_alarm_rate=0.01).promised_rate_, 1 / 25)
 
