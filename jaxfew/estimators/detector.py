@@ -50,7 +50,9 @@ class Detector:
         def score(batch: np.ndarray) -> Any:
             return oneclass.score(posterior, batch, self.kind)
 
-        return (apply_to_rows(score, self.scaling, columns, rows) - self.centre) / self.unit
+        # Each batch copies the factor, which for many rows takes longer than using it.
+        size = 1000 if len(posterior._mask) > TILED_ROWS and len(rows) > 500 else None
+        return (apply_to_rows(score, self.scaling, columns, rows, size) - self.centre) / self.unit
 
 
 class Recipe(NamedTuple):

@@ -33,9 +33,12 @@ def apply_to_rows(
     scale: Scaling | None,
     columns: Columns,
     values: np.ndarray,
+    size: int | None = None,
 ) -> np.ndarray:
     """A compiled function of the scaled features, for any number of rows."""
-    results = in_batches(function, lambda rows: scale_rows(scale, columns.expand(rows)), values)
+    results = in_batches(
+        function, lambda rows: scale_rows(scale, columns.expand(rows)), values, size
+    )
     if np.isnan(results).any():
         raise ValueError(f"the kernel gives NaN for row {np.argwhere(np.isnan(results))[0, 0]}")
     return results

@@ -11,12 +11,10 @@ from jaxfew.estimators import memory as keeping
 from jaxfew.estimators.extraction import for_each
 from jaxfew.estimators.memory import Memory, Witnesses
 from jaxfew.estimators.patches import RIM, Patches
-from jaxfew.oneclass.suspects import suspect_level
+from jaxfew.oneclass.suspects import image_suspect_level
 
 MOST_WITNESSES = 200
 _FOLDS = 16
-# The highest of many patches varies little, so a flawed photo stands out less than a wild row.
-_SPREADS, _LEAST_RATIO = 1.5, 1.2
 _FEWEST_PARTS = 6
 
 Sources = Mapping[int, Callable[[], Patches]]
@@ -32,16 +30,17 @@ class LeftOut(NamedTuple):
 
     def suspects(self, parts: np.ndarray, confirmed: np.ndarray) -> np.ndarray:
         """The numbers of the images that are far stranger than the rest, worst first."""
-        counted = self.typical & ~confirmed
-        own = grouping.codes(parts[counted])
-        if len(sizes := np.bincount(own)) < _FEWEST_PARTS:
-            return np.empty(0, int)
-        # More parts include stranger good ones, and the threshold depends less on any one.
-        spreads = _SPREADS + max(0.7 * np.log(len(set(parts)) / 10), 0)
-        level = suspect_level(
-            np.bincount(own, self.novelty[counted]) / sizes, spreads, _LEAST_RATIO
-        )
-        novelty = np.where(confirmed, 0, np.nan_to_num(self.novelty))
+        novelty, level = np.where(confirmed, 0, np.nan_to_num(self.novelty)), np.inf
+        # The level is set again without the suspects, so that they have no say in it.
+        while True:
+            counted = self.typical & ~confirmed & (novelty <= level)
+            own = grouping.codes(parts[counted])
+            if len(sizes := np.bincount(own)) < _FEWEST_PARTS:
+                break
+            lower = image_suspect_level(np.bincount(own, novelty[counted]) / sizes)
+            if lower >= level:
+                break
+            level = lower
         return np.argsort(-novelty, kind="stable")[: np.sum(novelty > level)]
 
     def kept(self, suspects: np.ndarray) -> Witnesses:

@@ -19,7 +19,7 @@ from jaxfew.gp.regression import from_whitener
 from jaxfew.kernels.base import Inputs, Kernel
 from jaxfew.linalg import Square, matmul
 
-TILE = 512
+TILE = 500
 
 
 @compiled
@@ -52,7 +52,7 @@ def _whiten(
     kept = mask[row * TILE + jnp.arange(TILE)]
     rest = linalg.add_diagonal(gram - explained, jnp.where(kept, noise, 1))
     factor, jitter = linalg.cholesky(rest, kept, jnp.diagonal(explained))
-    whitener = linalg.invert_lower(factor) + 0 * jitter
+    whitener = linalg.invert_lower(factor) + 0 * jitter  # A failure must show as NaN.
     return whitener, -whitener, jitter
 
 

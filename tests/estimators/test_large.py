@@ -115,8 +115,8 @@ def test_commands_stream_a_large_table(run, frame, monkeypatch, tmp_path):
 
 @pytest.mark.slow
 def test_regression_in_tiles_equals_the_dense_formula(rng, float64):
-    x, y, kernel = rng.normal(size=(1536, 3)), rng.normal(size=1536), kernels.Gaussian(0.7)
-    queries, whole = rng.normal(size=(9, 3)), np.arange(1536) < 1400
+    x, y, kernel = rng.normal(size=(1500, 3)), rng.normal(size=1500), kernels.Gaussian(0.7)
+    queries, whole = rng.normal(size=(9, 3)), np.arange(1500) < 1400
     posterior = tiled.regress_in_tiles(kernel, x, y, 0.1, whole)
     for found, rows in ((posterior, 1400), (tiled.first_rows(posterior, 700), 700)):
         gram = np.exp(-0.7 * cdist(x[:rows], x[:rows], "sqeuclidean")) + 0.1 * np.eye(rows)
