@@ -25,6 +25,8 @@ nav:
   - Which method: choosing.md
   - Guides:
       - novelty.md
+      - examples.md
+      - logs.md
       - classification.md
       - transfer.md
       - forests.md

@@ -97,8 +97,10 @@ class LabelledExamples:
         marks = self.marks.extended(len(self.values), X, confirmed)
         return LabelledExamples(columns, values, labels, marks)
 
-    def among(self, kept: np.ndarray) -> "LabelledExamples":
+    def among(self, kept: np.ndarray, target: Any = None) -> "LabelledExamples":
         """These rows only, and no category that only the others had."""
+        if target is not None and target not in self.labels[kept]:
+            raise ValueError(f"this would leave no example of the target, {target!r}")
         columns, values = self.columns.used_by(self.values[kept])
         return LabelledExamples(columns, values, self.labels[kept], self.marks.among(kept))
 

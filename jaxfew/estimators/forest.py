@@ -128,7 +128,9 @@ class ForestModel(Model):
     def remove(self, positions: Any) -> Self:
         """Forget the examples at these positions, and grow the forest again on the others."""
         kept = all_but(positions, len(self._examples.values))
-        return self._fit(self.examples_.among(kept), self.weights_[kept], self.target_)
+        return self._fit(
+            self.examples_.among(kept, self.target_), self.weights_[kept], self.target_
+        )
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """A column for each of `classes_`. With a background, odds are even at the threshold."""

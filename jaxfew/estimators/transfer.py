@@ -182,9 +182,7 @@ class TransferModel(Model):
     def remove(self, positions: Any) -> Self:
         """Forget the examples at these positions. The result is that of `fit` on the others."""
         kept = all_but(positions, len(self._examples.values))
-        if self.target_ not in self.examples_.labels[kept]:
-            raise ValueError(f"this would leave no example of the target, {self.target_!r}")
-        return self._fit(self.examples_.among(kept), self.target_)
+        return self._fit(self.examples_.among(kept, self.target_), self.target_)
 
     def score_samples(self, X: Any) -> np.ndarray:
         """Higher is more like the target."""
