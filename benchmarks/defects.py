@@ -13,9 +13,10 @@ from benchmarks.defect_peers import AnomalyDino, NearestPatch, PatchCore
 from benchmarks.report import data_folder, missed, print_header, print_row
 from benchmarks.timing import compare, duration, time_peers, timed
 from jaxfew import oneclass, store
-from jaxfew.estimators import DefectDetector, FewExamplesWarning, memory
+from jaxfew.estimators import DefectDetector, FewExamplesWarning
 from jaxfew.estimators.inspection import Inspection
 from jaxfew.estimators.localisation import PixelCounts
+from jaxfew.estimators.parts import same_parts, signature
 from jaxfew.estimators.patches import DinoPatches
 from jaxfew.readers import find_images, read_image
 
@@ -177,7 +178,7 @@ def all_tiles():
 def _with_flaws(model, test, kinds, seed):
     rng, flawed = np.random.default_rng(seed), np.flatnonzero(kinds != "good")
     shown = [rng.choice(np.flatnonzero(kinds == kind)) for kind in np.unique(kinds[flawed])]
-    parts = memory.same_parts(np.array([memory.signature(model._patches(p)) for p in test]))
+    parts = same_parts(np.array([signature(model._patches(p)) for p in test]))
     others = np.flatnonzero(~np.isin(parts, parts[shown]))[::3]
 
     def area():

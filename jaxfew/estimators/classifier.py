@@ -9,7 +9,7 @@ import numpy as np
 from jaxfew import gp, kernels, oneclass
 from jaxfew.batching import bucket
 from jaxfew.compiling import compiled
-from jaxfew.estimators import copies, large
+from jaxfew.estimators import copies, low_rank
 from jaxfew.estimators import groups as grouping
 from jaxfew.estimators import labels as labelling
 from jaxfew.estimators.columns import as_table, without_values
@@ -33,6 +33,7 @@ from jaxfew.estimators.preparation import (
     robust_scaling,
     scale_rows,
 )
+from jaxfew.estimators.sampling import seeded_sample
 from jaxfew.gp.classes import Inference, average_label
 from jaxfew.gp.margins import doubtful, label_margins
 from jaxfew.scaling import Scaling
@@ -101,7 +102,7 @@ class ClassifierModel(Model):
     """
 
     estimator_name = "GPClassifier"
-    most_rows = large.MOST_ROWS
+    most_rows = low_rank.MOST_ROWS
     examples_: LabelledExamples
     classes_: np.ndarray
     classifier_: Classifier
@@ -222,7 +223,7 @@ class ClassifierModel(Model):
 
     @property
     def n_inducing_(self) -> int | None:
-        return large.count_inducing(self.classifier_.condensed)
+        return low_rank.count_inducing(self.classifier_.condensed)
 
     @property
     def example_scores_(self) -> np.ndarray:
@@ -279,7 +280,7 @@ class ClassifierModel(Model):
             refuse_too_many(len(values), _MOST_ENTRIES // len(seen))
             fitted, sample = (
                 _through_inducing(found, examples, codes),
-                large.sample(len(codes), _LINK_ROWS),
+                seeded_sample(len(codes), _LINK_ROWS),
             )
             fitted, codes = fitted.for_rows(*pad(sample)), codes[sample]
             found = dataclasses.replace(found, condensed=fitted.condensed(variance=False))
@@ -334,7 +335,9 @@ def _through_inducing(found: Classifier, examples: LabelledExamples, codes: np.n
     )
     inducing = bucket(int(min(len(rows) / 3.2, (_LOW_RANK_WORK / len(rows)) ** 0.5)))
     y = np.asarray(gp.one_against_all(jax.device_put(codes), classes), np.int8)
-    return large.regress(found.kernel, rows, y, found.noise, inducing, mean=average_label(classes))
+    return low_rank.regress(
+        found.kernel, rows, y, found.noise, inducing, mean=average_label(classes)
+    )
 
 
 def _condition(found: Classifier, examples: LabelledExamples) -> gp.Posterior:

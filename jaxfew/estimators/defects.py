@@ -10,13 +10,12 @@ import numpy as np
 
 from jaxfew import kernels, scaling
 from jaxfew.estimators import groups as grouping
-from jaxfew.estimators import memory as keeping
-from jaxfew.estimators import witnessing
+from jaxfew.estimators import memory_bank, witnessing
 from jaxfew.estimators.backbone import Backbone
 from jaxfew.estimators.examples import names_among
 from jaxfew.estimators.extraction import as_items, for_each
 from jaxfew.estimators.inspection import Inspection
-from jaxfew.estimators.memory import Memory, Witnesses
+from jaxfew.estimators.memory_bank import Memory, Witnesses
 from jaxfew.estimators.model import (
     all_but,
     one_at_a_time,
@@ -153,7 +152,7 @@ class DefectModel(Thresholded):
             own = signature(found)[None]
             if (moved := same_photos(changed.signatures_, own)).any():
                 changed._keep_only(all_but(np.flatnonzero(moved), len(moved)))._restore()
-            scores = keeping.novelty(changed._good, None, found.features) * found.trust
+            scores = memory_bank.novelty(changed._good, None, found.features) * found.trust
             worst = Witnesses.of(0, found.features, found.trust, scores, _PATCHES_PER_FLAW)
             changed._forget_flaws(own)
             changed.flaws_ = np.vstack([changed.flaws_, worst.patches[0]])
@@ -165,7 +164,7 @@ class DefectModel(Thresholded):
         """The score, heat map and boxes of one image."""
         self._require_fitted()
         found = self._patches(item)
-        scores = keeping.novelty(self._good, self._flawed, found.features)
+        scores = memory_bank.novelty(self._good, self._flawed, found.features)
         return Inspection(scores * found.trust, found.area, found.shape, -self.offset_)
 
     def score_samples(self, X: Any) -> np.ndarray:
@@ -214,8 +213,10 @@ class DefectModel(Thresholded):
         return self
 
     def _restore(self) -> None:
-        self._good = keeping.condition(self.kernel_, self.memory_.patches)
-        self._flawed = keeping.condition(self.kernel_, self.flaws_) if len(self.flaws_) else None
+        self._good = memory_bank.condition(self.kernel_, self.memory_.patches)
+        self._flawed = (
+            memory_bank.condition(self.kernel_, self.flaws_) if len(self.flaws_) else None
+        )
 
     def _begin(self, first: Any, grouped: bool) -> Patches:
         """Choose the features and the kernel from the first image, and give its patches."""
@@ -276,7 +277,7 @@ class DefectModel(Thresholded):
             self.groups_ = self.groups_ + grouping.group_names(groups, len(items))
         thumbnails = Thumbnails.of(items)
         self.thumbnails_ = thumbnails if self.thumbnails_ is None else self.thumbnails_ + thumbnails
-        chosen = keeping.spread(len(items), witnessing.MOST_WITNESSES).tolist()
+        chosen = memory_bank.spread(len(items), witnessing.MOST_WITNESSES).tolist()
         sources = {
             known + index: functools.partial(self._patches, items[index]) for index in chosen
         }

@@ -3,8 +3,9 @@
 import numpy as np
 
 from jaxfew import scaling
-from jaxfew.estimators import large, wild
+from jaxfew.estimators import wild
 from jaxfew.estimators.columns import Columns
+from jaxfew.estimators.sampling import seeded_sample
 
 _MOST_DONORS = 2048
 _ROWS_AT_ONCE = 1024
@@ -21,7 +22,7 @@ def with_guessed_categories(
     if not columns.is_category.any() or not (empty := empty_categories(columns, values)).any():
         return values
     known = values if known is None else known
-    donors = known[large.sample(len(known), _MOST_DONORS)]
+    donors = known[seeded_sample(len(known), _MOST_DONORS)]
     features = columns.expand(wild.tamed(donors, columns.is_category))
     scale, indicators = scaling.standardise(features), columns.is_category[columns.sources]
 

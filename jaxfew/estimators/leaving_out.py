@@ -8,14 +8,16 @@ import numpy as np
 
 from jaxfew import gp
 from jaxfew.estimators import groups as grouping
-from jaxfew.estimators import large, wild
+from jaxfew.estimators import low_rank, wild
 from jaxfew.estimators.columns import Columns
 from jaxfew.estimators.detector import DESIGN_ROWS, TILED_ROWS, Detector, Recipe
 from jaxfew.estimators.model import EXACT_ROWS
 from jaxfew.estimators.padding import cast
 from jaxfew.estimators.preparation import scale_rows
+from jaxfew.estimators.sampling import seeded_sample
 from jaxfew.estimators.timeline import correlation_times
 from jaxfew.gp import tiled
+from jaxfew.gp.posterior import Exact
 
 _BLOCKS = 8
 _TAIL = 0.25
@@ -80,7 +82,7 @@ class Training:
     def _design(self, known: np.ndarray) -> Detector:
         sample = np.flatnonzero(known)
         if len(sample) > DESIGN_ROWS:
-            sample = sample[large.sample(len(sample), DESIGN_ROWS)]
+            sample = sample[seeded_sample(len(sample), DESIGN_ROWS)]
         return self.recipe.design(self.columns, self._tame[sample], len(self.rows), self.anomalies)
 
     def _units(self, blocks: int) -> np.ndarray:
@@ -120,7 +122,7 @@ class Training:
         open_ = np.unique(units[~self.confirmed])
         most = most if self.gap is None else len(open_) // 5
         size = min(max(len(open_) // share, min(len(open_) // 2, 40), 1), max(most, 1))
-        held = np.isin(units, open_[large.sample(len(open_), size)]) & ~self.confirmed
+        held = np.isin(units, open_[seeded_sample(len(open_), size)]) & ~self.confirmed
         return held, self._apart_from(held)
 
     def _left_out(
@@ -135,6 +137,7 @@ class Training:
         held, known = self._spared(5, 1000)
         detector, order = self._design(known), np.argsort(~known, kind="stable")
         posterior = detector.condition(self.columns, self.rows[order])
+        assert isinstance(posterior, Exact)
         scores = self._left_out(detector, tiled.first_rows(posterior, known.sum()), held)
         return Learned(detector, posterior, order, scores)
 
@@ -146,7 +149,7 @@ class Training:
         parts = np.array_split(kept, -(-kept.size // 2**20))
         x = np.vstack([cast(scale_rows(detector.scaling, self.columns.expand(p))) for p in parts])
         wanted = np.flatnonzero(self.confirmed[known])[-_INDUCING // 2 :]
-        fitted = large.regress(
+        fitted = low_rank.regress(
             detector.kernel, x, np.ones(len(x)), detector.noise, _INDUCING, wanted
         )
         detector = dataclasses.replace(detector, condensed=fitted.condensed())

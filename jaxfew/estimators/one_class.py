@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from jaxfew import kernels, oneclass
-from jaxfew.estimators import copies, large, screening
+from jaxfew.estimators import copies, low_rank, screening
 from jaxfew.estimators import groups as grouping
 from jaxfew.estimators.columns import Columns, as_table, without_values
 from jaxfew.estimators.detector import DESIGN_ROWS, Detector, Recipe
@@ -28,6 +28,7 @@ from jaxfew.estimators.model import (
     require_rate,
 )
 from jaxfew.estimators.preparation import apply_to_rows, check_kernel_and_scale
+from jaxfew.estimators.sampling import seeded_sample
 from jaxfew.estimators.threshold import Thresholded
 from jaxfew.estimators.timeline import Timeline, is_ordered
 
@@ -81,7 +82,7 @@ class OneClassModel(Thresholded):
     """
 
     estimator_name = "OneClassGP"
-    most_rows = large.MOST_ROWS
+    most_rows = low_rank.MOST_ROWS
     examples_: Examples
     inputs_: Inputs
     detector_: Detector
@@ -200,7 +201,7 @@ class OneClassModel(Thresholded):
     def drift_test(self) -> DriftTest:
         """A test that takes the scores and the `drift_features` of a batch block by block."""
         columns, timeline = self._examples.columns, self.inputs_.timeline
-        sample = self._learned[large.sample(len(self._rows), DESIGN_ROWS)]
+        sample = self._learned[seeded_sample(len(self._rows), DESIGN_ROWS)]
         times: Any = 1 if timeline is None else 2 * timeline.times[columns.sources]
         if (groups := self.examples_.groups) is not None:
             sizes = np.bincount(grouping.codes(groups)[self._learned])
@@ -257,7 +258,7 @@ class OneClassModel(Thresholded):
 
     @property
     def n_inducing_(self) -> int | None:
-        return large.count_inducing(self.detector_.condensed)
+        return low_rank.count_inducing(self.detector_.condensed)
 
     @property
     def n_anomalies_(self) -> int:

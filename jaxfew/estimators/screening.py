@@ -5,12 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxfew import scaling
-from jaxfew.estimators import copies, large, wild
+from jaxfew.estimators import copies, wild
 from jaxfew.estimators import groups as grouping
 from jaxfew.estimators.columns import Columns, without_values
 from jaxfew.estimators.detector import Recipe
 from jaxfew.estimators.examples import Examples
 from jaxfew.estimators.gaps import with_guessed_categories
+from jaxfew.estimators.sampling import seeded_sample
 from jaxfew.oneclass.suspects import suspect_level
 
 _FEWEST_ROWS = 8
@@ -145,8 +146,10 @@ def _novelty(
         return -detector.score(detector.condition(columns, values[known], room), columns, rows)
 
     if many:
-        sample = large.sample(len(values), _SAMPLE)
-        strangest = np.argsort(-novelty(sample[large.sample(_SAMPLE, room)], values), kind="stable")
+        sample = seeded_sample(len(values), _SAMPLE)
+        strangest = np.argsort(
+            -novelty(sample[seeded_sample(_SAMPLE, room)], values), kind="stable"
+        )
         pool = np.union1d(sample, strangest[:_STRANGEST])
     found = np.zeros(len(pool))
     units = _dealt(values[pool], classes[pool]) if groups is None else grouping.codes(groups[pool])
@@ -173,7 +176,7 @@ def _dealt(values: np.ndarray, classes: np.ndarray) -> np.ndarray:
 
 def blamed_columns(columns: Columns, learned: np.ndarray, suspects: np.ndarray) -> np.ndarray:
     """For each suspect row, the column that departs most from the learned rows, or -1 if none."""
-    sample = learned[large.sample(len(learned), 2048)]
+    sample = learned[seeded_sample(len(learned), 2048)]
     scale = Recipe().design(columns, sample, len(sample)).scaling
     assert scale is not None
     scaled = scale(columns.expand(suspects))

@@ -362,6 +362,7 @@ class TransferModel(Model):
         suspects = unused = np.empty(0, int)
         if background is None:
             suspects, unused = self._screen(examples, examples.labels == target)
+        if background is None and empty_categories(columns, rows).any():
             rows = rows.copy()
             for members in (examples.labels == each for each in labels):
                 rows[members] = with_guessed_categories(columns, rows[members])

@@ -3,7 +3,7 @@
 import numpy as np
 
 from jaxfew import scaling
-from jaxfew.estimators import large
+from jaxfew.estimators.sampling import seeded_sample
 
 _MOST_ROWS = 4096
 _FAR = 10.0
@@ -15,7 +15,7 @@ def tame_range(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         centre = scaling.median(values)
         return centre, scaling.tame_reach(values, centre)
     # Sorting all columns would take as long as a fit, so a sample says which of them need it.
-    sample = values[large.sample(len(values), _MOST_ROWS // 4)]
+    sample = values[seeded_sample(len(values), _MOST_ROWS // 4)]
     centre, reach = tame_range(sample)
     near = np.minimum(np.nan_to_num(abs(sample - centre)).max(axis=0), reach)
     far = np.fmax(np.fmax.reduce(values) - centre, centre - np.fmin.reduce(values))

@@ -7,9 +7,9 @@ import numpy as np
 
 from jaxfew import gp, kernels, oneclass
 from jaxfew.estimators import groups as grouping
-from jaxfew.estimators import memory as keeping
+from jaxfew.estimators import memory_bank
 from jaxfew.estimators.extraction import for_each
-from jaxfew.estimators.memory import Memory, Witnesses
+from jaxfew.estimators.memory_bank import Memory, Witnesses
 from jaxfew.estimators.patches import RIM, Patches
 from jaxfew.oneclass.suspects import image_suspect_level
 
@@ -46,7 +46,7 @@ class LeftOut(NamedTuple):
     def kept(self, suspects: np.ndarray) -> Witnesses:
         """The witnesses of a spread of typical images, and those of the suspects."""
         typical = np.setdiff1d(np.flatnonzero(self.typical), suspects)
-        chosen = np.append(typical[keeping.spread(len(typical), MOST_WITNESSES)], suspects)
+        chosen = np.append(typical[memory_bank.spread(len(typical), MOST_WITNESSES)], suspects)
         return self.witnesses.among(np.isin(np.arange(len(self.typical)), chosen))
 
 
@@ -67,16 +67,16 @@ def leave_out(
         scores[number] = oneclass.image_novelty((novelty * trust).ravel())
 
     for held in for_each(lambda each: each, grouping.folds(parts, _FOLDS), "threshold"):
-        good = keeping.condition(kernel, memory.patches, ~held[memory.owners])
+        good = memory_bank.condition(kernel, memory.patches, ~held[memory.owners])
         for number in filter(held.__getitem__, sources):
             features, trust, *_ = sources[number]()
-            record(number, features, trust, keeping.novelty(good, flawed, features))
+            record(number, features, trust, memory_bank.novelty(good, flawed, features))
         if old is not None and (own := held[old.images]).any():
-            novelty = keeping.novelty(good, flawed, old.patches[own]) * old.trust[own]
+            novelty = memory_bank.novelty(good, flawed, old.patches[own]) * old.trust[own]
             scores[old.images[own]] = oneclass.image_novelty(novelty)
         # The memory favours novel patches, so it holds the flaw of any image that has one.
         if len((rest := memory.among(held & ~typical)).owners):
-            novelty = keeping.novelty(good, flawed, rest.patches)
+            novelty = memory_bank.novelty(good, flawed, rest.patches)
             for number in np.unique(rest.owners):
                 own = rest.owners == number
                 record(number, rest.patches[own], np.full(own.sum(), RIM, np.float32), novelty[own])

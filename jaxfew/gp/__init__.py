@@ -9,12 +9,13 @@ from jaxfew.gp.classes import (
     predict_classes,
     predict_probability,
 )
+from jaxfew.gp.expectation_propagation import ep, ep_gram
 from jaxfew.gp.few_shot import tune_classifier
 from jaxfew.gp.inducing import choose_inducing
 from jaxfew.gp.intersection import SortedFeatures, regress_intersection
+from jaxfew.gp.laplace_approximation import laplace, laplace_gram
 from jaxfew.gp.likelihoods import GaussianNoise, Likelihood, Logistic, Probit
 from jaxfew.gp.low_rank import Condensed, regress_low_rank
-from jaxfew.gp.mode import laplace, laplace_gram
 from jaxfew.gp.normal import probit_ratio
 from jaxfew.gp.posterior import Posterior
 from jaxfew.gp.prediction import (
@@ -25,7 +26,6 @@ from jaxfew.gp.prediction import (
     predict_gram,
     predict_mean,
 )
-from jaxfew.gp.propagation import ep, ep_gram
 from jaxfew.gp.regression import extend, regress, regress_gram
 from jaxfew.gp.sampling import sample, sample_prior
 from jaxfew.gp.tuning import left_out_log_probability, tune

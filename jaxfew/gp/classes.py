@@ -10,11 +10,11 @@ from jaxtyping import Array, Float, Int
 from jaxfew.batching import chunk_size, map_chunks
 from jaxfew.compiling import compiled
 from jaxfew.gp import normal
+from jaxfew.gp.expectation_propagation import ep_gram
+from jaxfew.gp.laplace_approximation import laplace_gram
 from jaxfew.gp.likelihoods import Binary, GaussianNoise
-from jaxfew.gp.mode import laplace_gram
 from jaxfew.gp.posterior import Mask, Posterior, fit_rows
 from jaxfew.gp.prediction import predict
-from jaxfew.gp.propagation import ep_gram
 from jaxfew.gp.regression import regress_gram
 from jaxfew.kernels.base import Inputs, Kernel
 from jaxfew.linalg import Square

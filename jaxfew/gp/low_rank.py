@@ -79,11 +79,11 @@ class _Basis(NamedTuple):
 class LowRank(Posterior):
     """The result of `regress_low_rank`. Its `x` and `predict_gram` refer to the inducing points."""
 
-    _basis: _Basis = eqx.field(kw_only=True)
-    _sums: _Sums = eqx.field(kw_only=True)
-    _rows: _Rows = eqx.field(kw_only=True)
-    _weight_whitener: Square = eqx.field(kw_only=True)
-    _shared_noise: Array | None = eqx.field(kw_only=True)
+    _basis: _Basis
+    _sums: _Sums
+    _rows: _Rows
+    _weight_whitener: Square
+    _shared_noise: Array | None
 
     @property
     def mask(self) -> Mask:
@@ -129,6 +129,20 @@ class LowRank(Posterior):
         return _posterior(self._basis, self.jitter, sums, rows, self._shared_noise, self._mean)
 
 
+class _WithoutRows(Posterior):
+    """The posterior of a `Condensed`. It predicts, and has no training rows to leave out."""
+
+    @property
+    def mask(self) -> Mask:
+        return self._mask
+
+    def _left_out(self) -> tuple[Array, Array]:
+        raise TypeError("a condensed posterior keeps no training rows, so it can leave none out")
+
+    def _left_out_explained(self) -> Array:
+        return self._left_out()[1]
+
+
 class Condensed(eqx.Module):
     """All that predictions need of a low-rank posterior, without its training rows."""
 
@@ -144,17 +158,19 @@ class Condensed(eqx.Module):
         count, nothing = len(self.weights), jnp.asarray(jnp.nan, self.weights.dtype)
         # Without a root, only its length is used.
         root = jnp.full((count, 1), nothing) if self.root is None else self.root
-        fields = (
-            jnp.ones(count, bool),
-            self.weights,
-            root,
-            nothing * self.weights,
-            jnp.full(count, nothing),
+        posterior = _WithoutRows(
+            log_evidence=nothing,
+            jitter=nothing,
+            converged=jnp.array(True),
+            likelihood=GaussianNoise(jnp.asarray(noise, nothing.dtype)),
+            _mask=jnp.ones(count, bool),
+            _weights=self.weights,
+            _whitener=root,
+            _kernel=kernel,
+            _x=self.points,
+            _mean=self.mean,
         )
-        status = nothing, nothing, jnp.array(True), GaussianNoise(jnp.asarray(noise, nothing.dtype))
-        return jax.device_put(
-            Posterior(*status, *fields, jnp.arange(count), None, kernel, self.points, self.mean)
-        )
+        return jax.device_put(posterior)
 
 
 def _rows_of(
@@ -190,9 +206,6 @@ def _posterior(
         _mask=basis.mask,
         _weights=matmul(basis.whitener.T, solved.solution).reshape(count, *outputs),
         _whitener=linalg.lower_matmul(root[::-1, ::-1].T, basis.whitener),
-        _left_out_mean=jnp.zeros(0),
-        _left_out_variance=jnp.zeros(0),
-        _slots=jnp.arange(count),
         _kernel=basis.kernel,
         _x=basis.points,
         _mean=mean,

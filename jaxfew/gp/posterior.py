@@ -1,8 +1,9 @@
-"""The one form of posterior that all kinds of exact inference return."""
+"""What every posterior offers, and the form that all kinds of exact inference return."""
 
+import abc
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import chex
 import equinox as eqx
@@ -19,6 +20,7 @@ Mask = Bool[Any, " n"]
 Targets = Real[Array, "n *outputs"]
 Noise = Float[Array, "*n"] | float
 Mean = Float[Array, "*outputs"] | float | Callable[[Inputs], Array]
+Fitted = TypeVar("Fitted", bound="Posterior")
 
 
 class Observed(NamedTuple):
@@ -32,8 +34,9 @@ class Observed(NamedTuple):
 class Posterior(eqx.Module):
     """A fitted Gaussian process. Pass it to `predict`, `leave_one_out` or `extend`.
 
-    With K the Gram matrix and N the (effective) noise, it holds the weights
-    (K + N)^-1 y and a lower triangular whitener R with R^T R = (K + N)^-1.
+    This class is abstract. Every posterior predicts from the kernel values k between some
+    stored points and a query: the mean is `weights @ k`, and the variance is the prior's less
+    |R k|^2, for a lower triangular whitener R. A subclass says how to leave training rows out.
     """
 
     log_evidence: Float[Array, ""]
@@ -46,14 +49,9 @@ class Posterior(eqx.Module):
     _mask: Mask
     _weights: Float[Array, "n *outputs"]
     _whitener: Float[Array, "*outputs n n"]
-    _left_out_mean: Float[Array, "n *outputs"]
-    _left_out_variance: Float[Array, " n"]
-    _slots: Int[Array, " n"]
-    """Where each of the caller's rows is stored. `extend` moves masked rows to the end."""
-    _observed: Observed | None = None
-    _kernel: Kernel | None = None
-    _x: Inputs = None
-    _mean: Any = None
+    _kernel: Kernel | None = eqx.field(default=None, kw_only=True)
+    _x: Inputs = eqx.field(default=None, kw_only=True)
+    _mean: Any = eqx.field(default=None, kw_only=True)
 
     @property
     def ok(self) -> Bool[Array, ""]:
@@ -68,6 +66,47 @@ class Posterior(eqx.Module):
 
     @property
     def x(self) -> Inputs:
+        """The stored points, to which the rows of the Gram block in `predict_gram` refer."""
+        return self._x
+
+    @property
+    @abc.abstractmethod
+    def mask(self) -> Mask:
+        """Which of the training rows are real."""
+
+    @property
+    def _row_noise(self) -> Array | None:
+        """The noise of each training row, for a regression."""
+        return None
+
+    def _in_stored_order(self, rows: Array) -> Array:
+        """From the order of `x` to that of the weights."""
+        return rows
+
+    @abc.abstractmethod
+    def _left_out(self) -> tuple[Array, Array]:
+        """The latent mean and variance at each training row, had it been left out."""
+
+    @abc.abstractmethod
+    def _left_out_explained(self) -> Array:
+        """The prior variance less the left-out one, at each training row."""
+
+
+class Exact(Posterior):
+    """The posterior of regression, Laplace or EP on all of its training rows.
+
+    With K the Gram matrix and N the (effective) noise, the weights are (K + N)^-1 y, and the
+    whitener R has R^T R = (K + N)^-1.
+    """
+
+    _left_out_mean: Float[Array, "n *outputs"]
+    _left_out_variance: Float[Array, " n"]
+    _slots: Int[Array, " n"]
+    """Where each of the caller's rows is stored. `extend` moves masked rows to the end."""
+    _observed: Observed | None = None
+
+    @property
+    def x(self) -> Inputs:
         """The training rows, in the order given. Masked ones hold copies of a real row."""
         return jax.tree.map(lambda leaf: leaf[self._slots], self._x)
 
@@ -78,6 +117,9 @@ class Posterior(eqx.Module):
     @property
     def _row_noise(self) -> Array | None:
         return None if self._observed is None else self._observed.noise[self._slots]
+
+    def _in_stored_order(self, rows: Array) -> Array:
+        return rows[jnp.argsort(self._slots)]
 
     def _left_out(self) -> tuple[Array, Array]:
         mean = self._left_out_mean
@@ -125,8 +167,8 @@ def prior_mean(mean: Any, x: Inputs, like: Array) -> Array:
 
 
 def fit_rows(
-    fit_gram: Callable[[Array], Posterior], kernel: Kernel, x: Inputs, mask: Mask | None
-) -> Posterior:
+    fit_gram: Callable[[Array], Fitted], kernel: Kernel, x: Inputs, mask: Mask | None
+) -> Fitted:
     """Turn inference on a Gram matrix into inference on a kernel and rows."""
     x = fill_masked(x, None if mask is None else as_mask(mask, count_rows(x)))
     return replace(fit_gram(kernel.gram(x, x)), _kernel=kernel, _x=x)

@@ -51,7 +51,7 @@ def predict_gram(
     `prior` is the queries' own kernel: its diagonal gives variances, and the whole
     block gives the covariance.
     """
-    cross = zero_masked(cross[jnp.argsort(posterior._slots)], posterior._mask)
+    cross = zero_masked(posterior._in_stored_order(cross), posterior._mask)
     if jnp.ndim(prior) < 2:
         bands = linalg.lower_bands(posterior._whitener)
         return _moments(posterior, bands, cross, jnp.asarray(prior, cross.dtype))

@@ -15,6 +15,7 @@ from jaxfew.compiling import compiled
 from jaxfew.gp.likelihoods import GaussianNoise
 from jaxfew.gp.low_rank import LowRank
 from jaxfew.gp.posterior import (
+    Exact,
     Mask,
     Mean,
     Noise,
@@ -59,7 +60,7 @@ def _left_out(observed: Observed, weights: Array, inverse_diagonal: Array) -> di
 @compiled
 def regress_gram(
     gram: Float[Array, "n n"], y: Targets, noise: Noise = 0.01, *, mask: Mask | None = None
-) -> Posterior:
+) -> Exact:
     """`regress` on a Gram matrix. Predict from it with `predict_gram`."""
     gram = gram.astype(jnp.result_type(gram, float))
     y, noise = y.astype(gram.dtype), jnp.asarray(noise, gram.dtype)
@@ -71,7 +72,7 @@ def regress_gram(
 @compiled
 def from_whitener(
     whitener: linalg.Square, y: Float[Array, " n"], noise: Noise, jitter: Array, mask: Mask
-) -> Posterior:
+) -> Exact:
     """The regression whose matrix has this inverse Cholesky factor, with masked rows last."""
     y, noise = y.astype(whitener.dtype), jnp.asarray(noise, whitener.dtype)
     log_root = -jnp.sum(jnp.log(jnp.where(mask, jnp.diagonal(whitener), 1)))
@@ -88,12 +89,12 @@ def from_whitener(
     return _posterior(solved, y, noise, mask)
 
 
-def _posterior(solved: linalg.Solved, y: Targets, noise: Array, mask: Mask | None) -> Posterior:
+def _posterior(solved: linalg.Solved, y: Targets, noise: Array, mask: Mask | None) -> Exact:
     kept = as_mask(mask, len(y))
     row_noise = jnp.where(kept, noise + solved.jitter, 1)
     observed = Observed(zero_masked(y, mask), row_noise, noise if noise.ndim == 0 else None)
     weights = solved.solution.reshape(y.shape)
-    return Posterior(
+    return Exact(
         log_evidence=_log_evidence(solved, kept),
         jitter=solved.jitter,
         converged=jnp.array(True),
@@ -116,7 +117,7 @@ def regress(
     *,
     mask: Mask | None = None,
     mean: Mean | None = None,
-) -> Posterior:
+) -> Exact:
     """Condition a Gaussian process on noisy observations.
 
     Args:
@@ -142,7 +143,7 @@ def regress(
     return replace(regress(kernel, x, y - offset, noise, mask=mask), _mean=mean)
 
 
-def _make_room(posterior: Posterior, observed: Observed, extra: int) -> Posterior:
+def _make_room(posterior: Exact, observed: Observed, extra: int) -> Exact:
     """Append `extra` masked rows, and store all real rows first, in their order."""
     total = len(posterior._mask) + extra
     mask = jnp.pad(posterior._mask, (0, extra))
@@ -184,7 +185,7 @@ def extend(
     """
     if isinstance(posterior, LowRank) and not fill:
         return posterior._extended(x, y, noise, mask)
-    if posterior._observed is None:
+    if not isinstance(posterior, Exact) or posterior._observed is None:
         raise TypeError("only a regression can be extended, and only an exact one filled")
     noise = posterior._observed.shared_noise if noise is None else noise
     if noise is None:

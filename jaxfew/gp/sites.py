@@ -11,7 +11,7 @@ from jaxtyping import Array, Bool, Float, Real
 
 from jaxfew import linalg
 from jaxfew.gp.likelihoods import Binary
-from jaxfew.gp.posterior import Mask, Posterior, as_mask, masked_gram
+from jaxfew.gp.posterior import Exact, Mask, as_mask, masked_gram
 from jaxfew.linalg import Square
 
 Vector = Float[Array, " n"]
@@ -64,7 +64,7 @@ def approximate(
     y: Labels,
     likelihood: Binary,
     mask: Mask | None,
-) -> Posterior:
+) -> Exact:
     """Run `method` on one column of labels, or on each of several."""
     if not isinstance(likelihood, Binary):
         raise TypeError(f"likelihood must be Probit or Logistic, not {likelihood!r}")
@@ -84,7 +84,7 @@ def approximate(
     whitener, variance = finish(found) if y.ndim == 1 else jax.vmap(finish)(found)
     unlabelled = jnp.any(jnp.isnan(y).T & kept)  # NaN must not pass for the label -1.
     weights, variance = jnp.where(unlabelled, jnp.nan, found.weights.T), variance.T
-    return Posterior(
+    return Exact(
         log_evidence=jnp.where(unlabelled, jnp.nan, found.log_evidence.sum()),
         jitter=found.sites.solved.jitter.max(),
         converged=found.converged.all(),

@@ -14,7 +14,7 @@ from jaxtyping import Array, Float
 from jaxfew import linalg
 from jaxfew.batching import count_rows, fill_masked, take_rows
 from jaxfew.compiling import compiled
-from jaxfew.gp.posterior import Mask, Posterior
+from jaxfew.gp.posterior import Exact, Mask
 from jaxfew.gp.regression import from_whitener
 from jaxfew.kernels.base import Inputs, Kernel
 from jaxfew.linalg import Square, matmul
@@ -63,7 +63,7 @@ def _insert(matrix: Square, tile: Square, row: int, column: int) -> Square:
 
 def regress_in_tiles(
     kernel: Kernel, x: Inputs, y: Float[Array, " n"], noise: float, mask: Mask
-) -> Posterior:
+) -> Exact:
     """`regress` for a multiple of `TILE` rows. Call it outside `jit`, or it gains nothing."""
     x, size = jax.device_put(fill_masked(x, mask)), count_rows(x)
     tiles: list[list[Square]] = []
@@ -86,7 +86,7 @@ def regress_in_tiles(
     return replace(from_whitener(whitener, y, noise, jitter, mask), _kernel=kernel, _x=x)
 
 
-def first_rows(posterior: Posterior, count: int) -> Posterior:
+def first_rows(posterior: Exact, count: int) -> Exact:
     """The regression on the first `count` rows alone. The factor holds theirs, so it is free."""
     assert posterior._observed is not None and posterior._observed.shared_noise is not None
     mask = posterior._mask & (jnp.arange(len(posterior._mask)) < count)

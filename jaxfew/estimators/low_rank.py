@@ -13,11 +13,6 @@ from jaxfew.estimators.preparation import checked
 MOST_ROWS = 2_000_000
 
 
-def sample(count: int, most: int) -> np.ndarray:
-    """At most so many numbers below `count`, in order, and the same ones each time."""
-    return np.sort(np.random.default_rng(0).choice(count, min(count, most), replace=False))
-
-
 def regress(
     kernel: kernels.Kernel,
     rows: np.ndarray,
