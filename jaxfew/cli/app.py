@@ -136,7 +136,7 @@ def info(
         if list_examples:
             output.write([examples.as_table(jobs.load(model))], None)
         else:
-            jobs.info(jobs.load(model))
+            jobs.info(model)
 
 
 @app.command()

@@ -39,6 +39,7 @@ def add(path: Path, source: Source, how: Addition, weights: str | None) -> None:
     if how.novel and how.confirm:
         raise ValueError("--confirm marks examples as normal, so it cannot go with --novel")
     with store.editing(path, scikit_learn=False, undoable=True) as model:
+        jobs.require_learner(model)
         if how.confirm and isinstance(jobs.learner(model), ForestModel):
             raise ValueError("--confirm does not apply to forests, which learn every example")
         images.use_weights(model, weights)
@@ -55,6 +56,7 @@ def add(path: Path, source: Source, how: Addition, weights: str | None) -> None:
 
 def remove(path: Path, items: list[str], forget: bool) -> None:
     with store.editing(path, scikit_learn=False, undoable=not forget) as model:
+        jobs.require_learner(model)
         before, names, positions = (
             _threshold(model),
             examples.names(model),

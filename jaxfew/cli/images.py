@@ -11,7 +11,7 @@ from jaxfew.cli import classifier, novelty, transfer
 from jaxfew.cli.arguments import Addition
 from jaxfew.cli.folders import Listing, mostly_videos, parts_of
 from jaxfew.cli.running import say
-from jaxfew.estimators.extraction import for_each
+from jaxfew.estimators.extraction import Extractor, for_each
 from jaxfew.estimators.images import ImageModel, extractors_for
 from jaxfew.estimators.threshold import Thresholded
 from jaxfew.readers.images import UnreadableError
@@ -138,16 +138,16 @@ def use_weights(model: Any, weights: str | None) -> None:
         owner.backbone_.move_to(weights)
 
 
+def describe_features(extractor: Extractor) -> str:
+    backbone = getattr(extractor, "backbone_", None)
+    line = f"Features: {extractor.title}, {extractor.n_features_out_:,} numbers"
+    return f"{line}, {backbone}" if backbone else line
+
+
 def describe(model: ImageModel) -> list[str]:
-    lines: list[str] = []
     if not isinstance(model, ImageModel):
-        return lines
-    for each in model.extractors_:
-        backbone = getattr(each, "backbone_", None)
-        lines.append(
-            f"Features: {each.title}, {each.n_features_out_:,} numbers"
-            + (f", {backbone}" if backbone else "")
-        )
+        return []
+    lines = list(map(describe_features, model.extractors_))
     weights = getattr(
         getattr(model.estimator_, "kernel_", model.estimator_.kernel), "weights", None
     )

@@ -10,6 +10,7 @@ import typer
 from jaxfew import store
 from jaxfew.cli import classifier, defects, examples, forest, images, novelty, tables, transfer
 from jaxfew.cli.running import check_output, printable, say
+from jaxfew.estimators.extraction import Extractor
 
 _JOBS = {
     "OneClassGP": novelty,
@@ -43,8 +44,16 @@ def check_model_output(output: Path, *inputs: Path) -> None:
         raise ValueError(f"{output} exists and is not a model; remove it, or choose another name")
 
 
+def require_learner(model: Any) -> None:
+    if isinstance(model, Extractor):
+        raise ValueError(
+            f"this file holds {model.estimator_name}, which only turns files into features; "
+            "save an `OnImages` around it to use it with this command"
+        )
+
+
 def load(path: Path, false_alarm_rate: float | None = None, weights: str | None = None) -> Any:
-    model = store.load(path, scikit_learn=False)
+    require_learner(model := store.load(path, scikit_learn=False))
     if false_alarm_rate is not None:
         if job(model) is forest and learner(model).background is None:
             raise ValueError("a forest without a background has no false-alarm rate")
@@ -69,19 +78,17 @@ def finish(model: Any, output: Path, rows: np.ndarray | None = None) -> None:
         say(line)
 
 
-def info(model: Any) -> None:
-    parameters = getattr(model, "estimator", None) or model
+def info(path: Path) -> None:
+    model = store.load(path, scikit_learn=False)
+    given = (getattr(model, "estimator", None) or model)._parameters()
+    lines = [
+        "Parameters: " + ", ".join(f"{k}={' '.join(str(v).split())}" for k, v in given.items())
+    ]
+    if isinstance(model, Extractor):
+        show([f"Transformer: {model.estimator_name}", images.describe_features(model), *lines])
+        return
     held = (
         "features and thumbnails of the training files" if takes_files(model) else "training rows"
     )
-    show(
-        [
-            f"Estimator: {learner(model).estimator_name}",
-            *_describe(model),
-            "Parameters: "
-            + ", ".join(
-                f"{k}={' '.join(str(v).split())}" for k, v in parameters._parameters().items()
-            ),
-            f"The file holds the {held}, so share it only as you would share them.",
-        ]
-    )
+    lines.append(f"The file holds the {held}, so share it only as you would share them.")
+    show([f"Estimator: {learner(model).estimator_name}", *_describe(model), *lines])

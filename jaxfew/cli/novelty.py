@@ -31,6 +31,11 @@ def is_novel(table: Table, column: str, normal: str | None) -> np.ndarray:
     labels = np.array([plain(label) for label in tables.filled(table, column)])
     kinds = set(labels.tolist())
     if normal is not None:
+        if plain(normal) not in kinds:
+            raise ValueError(
+                f"--normal {normal!r} is not in column {column!r}, "
+                f"which has the labels {quote_all(sorted(kinds), most=20)}"
+            )
         return labels != plain(normal)
     if "-1" in kinds and kinds <= {"-1", "1"}:
         return labels == "-1"  # scikit-learn's convention.

@@ -133,7 +133,7 @@ class ClassifierModel(Model):
     def fit(self, X: Any, y: Any) -> Self:
         """Learn from labelled rows. NaN marks an empty cell, and text in a frame a category."""
         X = as_table(X)
-        return self._add(LabelledExamples.none_like(X), X, y, np.empty(0), False)
+        return self._add(LabelledExamples.none_like(X), X, y, np.empty(0), False)._forget_commands()
 
     @one_at_a_time
     def partial_fit(self, X: Any, y: Any, classes: Any = None, *, confirmed: bool = False) -> Self:

@@ -115,7 +115,7 @@ class DefectModel(Thresholded):
         """Learn from good images. `groups` says which show one part, in place of guessing."""
         items, fresh = as_items(X, self.extensions), type(self)(**self._parameters())
         first = fresh._begin(items[0], groups is not None)
-        return self._become(fresh._add(items, groups, False, first))
+        return self._become(fresh._add(items, groups, False, first))._forget_commands()
 
     @one_at_a_time
     def partial_fit(

@@ -115,7 +115,7 @@ class ForestModel(Model):
         X = as_table(X)
         return self._add(
             LabelledExamples.none_like(X), np.empty(0), X, y, sample_weight, self.target
-        )
+        )._forget_commands()
 
     @one_at_a_time
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:

@@ -12,9 +12,17 @@ from jaxfew import kernels, scaling
 from jaxfew.estimators import actions, copies, features, words
 from jaxfew.estimators import labels as labelling
 from jaxfew.estimators.classifier import ClassifierModel
+from jaxfew.estimators.detector import Recipe
 from jaxfew.estimators.drift import Drift
 from jaxfew.estimators.extraction import Extractor, as_items, rows_of
-from jaxfew.estimators.model import Model, all_but, one_at_a_time, refuse_too_many, require
+from jaxfew.estimators.model import (
+    Model,
+    all_but,
+    one_at_a_time,
+    refuse_too_many,
+    require,
+    require_positive,
+)
 from jaxfew.estimators.one_class import OneClassModel
 from jaxfew.estimators.parts import squared_distances
 from jaxfew.estimators.screening import ALL_CONFIRMED
@@ -241,6 +249,9 @@ class ImageModel(Model):
             return
         edges = [0, *itertools.accumulate(each.n_features_out_ for each in extractors)]
         sharpness = 1.0 if isinstance(estimator, TransferModel) else 0.3
+        if isinstance(estimator, OneClassModel):
+            require_positive("gamma", estimator.gamma)
+            sharpness *= estimator.gamma / Recipe().gamma
         parts = [
             kernels.Gaussian(as_float(sharpness / (spread if spread > 1e-10 else 1)))
             for spread in (

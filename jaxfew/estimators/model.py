@@ -6,7 +6,7 @@ import math
 import threading
 import weakref
 from collections.abc import Callable
-from typing import Any, ClassVar, TypeVar, cast
+from typing import Any, ClassVar, Self, TypeVar, cast
 
 import numpy as np
 
@@ -123,6 +123,12 @@ class Model:
         values = columns.read(X, self.estimator_name)
         _check_for_kernel(self.kernel, self.scale, values, columns)
         return values
+
+    def _forget_commands(self) -> Self:
+        """What `jaxfew fit` noted about its input does not describe that of a new `fit`."""
+        for name in ("roles_", "part_rule_"):
+            vars(self).pop(name, None)
+        return self
 
     def _restore(self) -> None:
         """Rebuild what a model file leaves out."""

@@ -49,6 +49,7 @@ class OneClassModel(Thresholded):
             changed after fitting. With 0, only what is beyond every normal example is flagged.
         kernel: Any `jaxfew.kernels.Kernel`. The default is `oneclass.TableKernel`.
         gamma: The default kernel is exp(-gamma) at the typical distance between rows.
+            Behind `OnImages`, it scales the Gaussian kernels in the same proportion.
         noise: The variance of the noise.
         kind: "variance", "mean", "probability" or "heuristic".
         scale: "columns" scales each on its own, "shared" uses one scale (for spectra),
@@ -117,7 +118,7 @@ class OneClassModel(Thresholded):
 
         Rows with the same label in `groups` are left out together for the threshold.
         """
-        return self._add(None, as_table(X), groups, False)
+        return self._add(None, as_table(X), groups, False)._forget_commands()
 
     @one_at_a_time
     def partial_fit(
@@ -165,6 +166,15 @@ class OneClassModel(Thresholded):
         scores = self.detector_.score(self._posterior, self._columns, rows)
         scores[without_values(values)] = NO_VALUES_SCORE
         return scores
+
+    # scikit-learn routes only the arguments that a signature names.
+    def decision_function(self, X: Any, groups: Any = None) -> np.ndarray:  # type: ignore[override]
+        """`score_samples` less `offset_`: negative for what is novel."""
+        return super().decision_function(X, groups)
+
+    def predict(self, X: Any, groups: Any = None) -> np.ndarray:  # type: ignore[override]
+        """1 for normal and -1 for novel."""
+        return super().predict(X, groups)
 
     def fit_predict(self, X: Any, y: Any = None, groups: Any = None) -> np.ndarray:
         """`fit`, then `predict`. Hardly any row is flagged, apart from the suspects."""

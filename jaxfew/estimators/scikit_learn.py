@@ -13,6 +13,7 @@ from sklearn.utils import get_tags
 from jaxfew.estimators import actions, features, words
 from jaxfew.estimators.classifier import ClassifierModel
 from jaxfew.estimators.defects import DefectModel
+from jaxfew.estimators.extraction import Extractor
 from jaxfew.estimators.forest import ForestModel
 from jaxfew.estimators.images import ImageModel
 from jaxfew.estimators.one_class import OneClassModel
@@ -68,29 +69,36 @@ class DefectDetector(DefectModel, OutlierMixin, _TakesImages):
     __doc__ = DefectModel.__doc__
 
 
-class DepthWords(words.DepthExtractor, TransformerMixin, _TakesImages):
+class _Transforms(Extractor, TransformerMixin, _TakesImages):
+    # `set_output` wraps only a method that a subclass of `TransformerMixin` defines itself.
+    def transform(self, X: Any) -> np.ndarray:
+        """A row of features for each image."""
+        return super().transform(X)
+
+
+class DepthWords(_Transforms, words.DepthExtractor):
     __doc__ = words.DepthExtractor.__doc__
 
 
-class DinoFeatures(features.DinoExtractor, TransformerMixin, _TakesImages):
+class DinoFeatures(_Transforms, features.DinoExtractor):
     __doc__ = features.DinoExtractor.__doc__
 
 
-class PhogFeatures(features.PhogExtractor, TransformerMixin, _TakesImages):
+class PhogFeatures(_Transforms, features.PhogExtractor):
     __doc__ = features.PhogExtractor.__doc__
 
 
-class HogFeatures(features.HogExtractor, TransformerMixin, _TakesImages):
+class HogFeatures(_Transforms, features.HogExtractor):
     __doc__ = features.HogExtractor.__doc__
 
 
-class PixelFeatures(features.PixelExtractor, TransformerMixin, _TakesImages):
+class PixelFeatures(_Transforms, features.PixelExtractor):
     __doc__ = features.PixelExtractor.__doc__
 
 
-class MotionWords(actions.MotionExtractor, TransformerMixin, _TakesImages):
+class MotionWords(_Transforms, actions.MotionExtractor):
     __doc__ = actions.MotionExtractor.__doc__
 
 
-class SiftWords(words.SiftExtractor, TransformerMixin, _TakesImages):
+class SiftWords(_Transforms, words.SiftExtractor):
     __doc__ = words.SiftExtractor.__doc__

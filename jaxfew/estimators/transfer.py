@@ -165,7 +165,7 @@ class TransferModel(Model):
     def fit(self, X: Any, y: Any) -> Self:
         """Learn from the rows of the target, the background and all support tasks."""
         X = as_table(X)
-        return self._add(LabelledExamples.none_like(X), X, y, self.target, False)
+        return self._add(LabelledExamples.none_like(X), X, y, self.target, False)._forget_commands()
 
     @one_at_a_time
     def partial_fit(self, X: Any, y: Any, *, confirmed: bool = False) -> Self:

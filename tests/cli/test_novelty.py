@@ -184,3 +184,19 @@ def test_demo_in_its_own_process_with_a_private_cache(tmp_path):
     assert (tmp_path / "jaxfew-demo.png").read_bytes().startswith(b"\x89PNG")
     if sys.platform == "linux":
         assert (tmp_path / "jaxfew").stat().st_mode & 0o777 == 0o700
+
+
+def test_a_mistyped_normal_label_lists_the_labels(run, train, test):
+    test.assign(label=np.where(test.label, "scrap", "keep")).to_csv("words.csv", index=False)
+    for command in (["evaluate"], ["add", "--novel"]):
+        said = run(*command, "model", "words.csv", "--normal", "kep", status=1).stderr
+        assert "has the labels 'keep', 'scrap'" in said
+
+
+def test_a_refit_in_python_forgets_the_roles(run, train):
+    other = train[["width", "mass"]].set_axis(["a", "b"], axis=1)
+    other.to_csv("other.csv", index=False)
+    with store.editing("model") as model:
+        model.fit(other)
+    assert len(output(run("predict", "model", "other.csv"))) == 15
+    assert "serial" not in run("info", "model").stdout

@@ -108,3 +108,18 @@ def test_images_are_screened_confirmed_moved_and_removed(rng):
     model.remove([12])
     assert model.thumbnails_.content.tobytes() == clean.thumbnails_.content.tobytes()
     assert (model.decision_function(queries) == clean.decision_function(queries)).all()
+
+
+def test_gamma_reaches_the_kernel(rng):
+    photos = [stripes("red", rng) for _ in range(4)]
+    usual, sharp = (OnImages(estimators.OneClassGP(gamma=g), "pixels").fit(photos) for g in (3, 12))
+    assert sharp.kernel_.gamma == pytest.approx(4 * usual.kernel_.gamma)
+
+
+def test_a_transformer_gives_frames_and_is_described(rng, run):
+    photos = [stripes("red", rng) for _ in range(2)]
+    model = estimators.PixelFeatures(2, 2).set_output(transform="pandas")
+    assert list(model.fit_transform(photos)) == [f"pixels{index}" for index in range(12)]
+    store.save(model, "model")
+    assert "Features: pixels, 12 numbers" in run("info", "model").stdout
+    assert "only turns files into features" in run("predict", "model", ".", status=1).stderr

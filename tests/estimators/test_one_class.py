@@ -3,6 +3,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 from sklearn.base import clone
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GridSearchCV
@@ -222,3 +223,11 @@ def test_a_failed_update_changes_nothing(rng):
     with pytest.raises(ValueError, match="one group"):
         model.fit(2 * x, groups=np.zeros(12))
     assert (model.decision_function(x + 1) == before).all()
+
+
+def test_scikit_learn_routes_groups_to_predict(rng):
+    x, groups = batches(rng, 6)
+    with sklearn.config_context(enable_metadata_routing=True):
+        model = OneClassGP(centre_groups=True).set_fit_request(groups=True)
+        pipeline = make_pipeline(model.set_predict_request(groups=True)).fit(x, groups=groups)
+        assert (pipeline.predict(x + 0.3, groups=groups) == model.predict(x + 0.3, groups)).all()
