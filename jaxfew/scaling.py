@@ -66,14 +66,15 @@ def tame_reach(x: Table, centre: PerColumn) -> PerColumn:
     """How far from `centre` each column's cells lie, apart from wild ones; infinite if none is.
 
     Wild cells, such as a slipped decimal point or a meter's overload code, lie ten times as far
-    out as all the others. They are one cell or at most a tenth of them, and a column needs six
-    cells to have one.
+    out as all the others. They are one cell or at most a tenth of them, or up to a third if they
+    all hold the same code. A column needs six cells to have one.
     """
     xp = x.__array_namespace__()
     count = xp.sum(~xp.isnan(x), axis=0)
-    far = xp.sort(xp.nan_to_num(abs(deviations(x, centre))), axis=0)[::-1][: len(x) // 10 + 2]
+    far = xp.sort(xp.nan_to_num(abs(deviations(x, centre))), axis=0)[::-1][: len(x) // 3 + 2]
     wild = xp.arange(1, len(far))[:, None]
-    few = (wild <= xp.maximum(count // 10, 1)) & (count - wild >= _FEWEST_TAME)
+    most = xp.where(far[:-1] == far[0], count // 3, xp.maximum(count // 10, 1))
+    few = (wild <= most) & (count - wild >= _FEWEST_TAME)
     gap = few & (far[:-1] / _WILD_GAP > far[1:]) & (far[1:] > 0)
     return xp.min(xp.where(gap, far[1:], xp.inf), axis=0, initial=xp.inf)
 

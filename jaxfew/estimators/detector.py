@@ -9,7 +9,7 @@ from jaxfew import gp, kernels, oneclass
 from jaxfew.estimators.columns import Columns
 from jaxfew.estimators.model import EXACT_ROWS
 from jaxfew.estimators.padding import cast, pad, pad_to
-from jaxfew.estimators.preparation import apply_to_rows, checked, scale_rows, scaling_for
+from jaxfew.estimators.preparation import apply_to_rows, checked, scale_rows, scaling_for, with_knee
 from jaxfew.gp import tiled
 from jaxfew.oneclass.tables import can_whiten
 from jaxfew.scaling import Scaling
@@ -45,6 +45,13 @@ class Detector:
         x = pad_to(scaled, len(rows) + -len(rows) % tiled.TILE)
         ones, mask = np.ones(len(x), x.dtype), np.arange(len(x)) < len(rows)
         return checked(tiled.regress_in_tiles(kernel, x, ones, self.noise, mask))  # type: ignore[arg-type]
+
+    def compressing(self, columns: Columns, rows: np.ndarray, tame: np.ndarray) -> "Detector":
+        """For a detector that was designed on `tame` rows, and is to learn the wild ones."""
+        if tame is rows:
+            return self
+        scaling = with_knee(self.scaling, columns.expand(rows), columns.expand(tame))
+        return dataclasses.replace(self, scaling=scaling)
 
     def score(self, posterior: gp.Posterior, columns: Columns, rows: np.ndarray) -> np.ndarray:
         def score(batch: np.ndarray) -> Any:

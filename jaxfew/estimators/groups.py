@@ -41,7 +41,7 @@ def centre_groups(
         if name not in known and len(rows) < _FEWEST_TO_CENTRE:
             raise ValueError(
                 f"group {name!r} is new and has {len(rows)} of the {_FEWEST_TO_CENTRE} rows "
-                "that it takes to centre it; pass more of its rows together"
+                "that it takes to centre it; check its spelling, or give more of its rows together"
             )
         centre = known[name] if name in known else scaling.median_of_others(centred[rows])
         centred[rows] -= np.where(numeric, centre, 0)

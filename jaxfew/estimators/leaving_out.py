@@ -74,7 +74,7 @@ class Training:
 
     @functools.cached_property
     def _tame(self) -> np.ndarray:
-        """A confirmed row is learned however wild it is, but must not set the scale."""
+        """Wild cells that are confirmed or common are learned, but must not set the scale."""
         return (
             wild.tamed(self.rows, self.columns.is_category) if self.recipe.measures else self.rows
         )
@@ -83,7 +83,8 @@ class Training:
         sample = np.flatnonzero(known)
         if len(sample) > DESIGN_ROWS:
             sample = sample[seeded_sample(len(sample), DESIGN_ROWS)]
-        return self.recipe.design(self.columns, self._tame[sample], len(self.rows), self.anomalies)
+        found = self.recipe.design(self.columns, self._tame[sample], len(self.rows), self.anomalies)
+        return found.compressing(self.columns, self.rows, self._tame)
 
     def _units(self, blocks: int) -> np.ndarray:
         """Numbers from 0, equal for rows that are left out together."""

@@ -406,6 +406,8 @@ class OneClassModel(Thresholded):
             if examples.columns.is_category.all():
                 raise ValueError("a window needs a column of measurements")
         guess = self.ordered is None and examples.groups is None and recipe.measures
+        if self.ordered and counted.sum() < _WINDOWS_NEEDED:
+            raise ValueError(f"rows in time order must be at least {_WINDOWS_NEEDED}")
         log = centred if counted.all() else centred[counted]
         if self.window > 1 or self.ordered or (guess and is_ordered(log)):
             trends = recipe.measures and examples.groups is None

@@ -88,8 +88,16 @@ def robust_scaling(
     """`scaling_for` a user's kernel, or else `z_scores`, and the tame features that it is from."""
     tame = wild.tamed(features, columns.is_category[columns.sources])
     found = z_scores(tame, columns, scale) if kernel is None else scaling_for(kernel, tame, scale)
-    if found is None or tame is features:
-        return found, features
-    changed = (abs(features - tame) > 0).any(axis=0)
-    knee = np.where(changed, _KNEE * abs(found(tame)).max(axis=0).clip(1), np.inf)
-    return dataclasses.replace(found, knee=knee), tame
+    return with_knee(found, features, tame), tame
+
+
+def with_knee(scale: Scaling | None, features: np.ndarray, tame: np.ndarray) -> Scaling | None:
+    """The scaling, made logarithmic far out in the columns in which `tame` differs."""
+    if (
+        scale is None
+        or tame is features
+        or not (changed := (abs(features - tame) > 0).any(axis=0)).any()
+    ):
+        return scale
+    knee = np.where(changed, _KNEE * abs(scale(tame)).max(axis=0).clip(1), np.inf)
+    return dataclasses.replace(scale, knee=knee)

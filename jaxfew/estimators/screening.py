@@ -105,7 +105,11 @@ def _wildness(columns: Columns, values: np.ndarray) -> np.ndarray:
     centre, reach = wild.tame_range(values)
     own = np.isfinite(reach) & ~columns.is_category
     ratios = np.nan_to_num(abs(values[:, own] - centre[own]) / reach[own])
-    return np.where(ratios > _WILD, ratios, 0).max(axis=1, initial=0)
+    ratios[ratios <= _WILD] = 0
+    # Many wild cells are a state of their own, such as a machine that seldom runs.
+    kinds = np.count_nonzero(np.diff(np.sort(ratios, axis=0), axis=0), axis=0)
+    rare = (kinds < _FEWEST_ROWS) & (np.count_nonzero(ratios, axis=0) <= max(len(values) // 10, 1))
+    return ratios[:, rare].max(axis=1, initial=0)
 
 
 def _over_level(
@@ -142,7 +146,7 @@ def _novelty(
 
     def novelty(known: np.ndarray, rows: np.ndarray) -> np.ndarray:
         tame = wild.tamed(values[known], columns.is_category) if recipe.measures else values[known]
-        detector = recipe.design(columns, tame, room)
+        detector = recipe.design(columns, tame, room).compressing(columns, values[known], tame)
         return -detector.score(detector.condition(columns, values[known], room), columns, rows)
 
     if many:
@@ -157,14 +161,15 @@ def _novelty(
         if not held.all():
             found[held] = novelty(pool[~held], values[pool[held]])
     logarithmic = recipe.kernel is None or recipe.kernel.constant_diagonal
-    prior = 0.0
+    prior, least = 0.0, _LEAST_NOVELTY if logarithmic else recipe.noise
     if logarithmic and recipe.kernel is not None:
+        least /= 2  # The default kernel is sharper than most.
         prior = float(np.log(recipe.kernel(np.nan_to_num(columns.expand(values[:1])))[0, 0]))
     return (
         pool,
         found + prior,
         np.isin(pool, sample),
-        _LEAST_NOVELTY if logarithmic else recipe.noise,
+        least,
     )
 
 

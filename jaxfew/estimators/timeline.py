@@ -1,6 +1,7 @@
 """What a detector knows about rows in time order, and the rows that it makes of them."""
 
 import dataclasses
+import itertools
 from typing import Self
 
 import numpy as np
@@ -8,9 +9,9 @@ import numpy as np
 from jaxfew.estimators.columns import Columns
 from jaxfew.oneclass import series
 
-_FEWEST_ROWS = 16
+_FEWEST_ROWS, _FEW_GAPS = 16, 0.15
 _TESTED_ROWS, _MOST_ROWS = 2048, 2**15
-_REACH, _REACH_WITH_WINDOW, _REACH_OF_MEANS = 2.5, 15.0, 1.25
+_REACH, _REACH_WITH_WINDOW, _REACH_OF_MEANS = 2.5, 7.5, 1.25
 
 
 def _every(values: np.ndarray, most: int) -> tuple[np.ndarray, int]:
@@ -20,7 +21,16 @@ def _every(values: np.ndarray, most: int) -> tuple[np.ndarray, int]:
 
 def is_ordered(values: np.ndarray) -> bool:
     """Whether the rows depend on each other as those of a log do, and not by being sorted."""
-    if len(values) < _FEWEST_ROWS:
+    empty = np.isnan(values)
+    holey = np.flatnonzero(empty.mean(axis=0) > _FEW_GAPS)
+    # Gaps would hide a column's dependence, so such a column is tested on its filled cells alone.
+    alone = (values[~empty[:, each], each, None] for each in holey)
+    whole = np.delete(values, holey, axis=1) if len(holey) else values
+    return any(_depend(each) for each in itertools.chain([whole], alone))
+
+
+def _depend(values: np.ndarray) -> bool:
+    if len(values) < _FEWEST_ROWS or not values.size:
         return False
     views = [_every(values, _TESTED_ROWS)[0]]
     if len(values) > _TESTED_ROWS:
@@ -35,7 +45,7 @@ def is_ordered(values: np.ndarray) -> bool:
 
 def correlation_times(values: np.ndarray) -> np.ndarray:
     view, stride = _every(values, _MOST_ROWS)
-    times = stride * series.correlation_times(series.centred_ranks(view))
+    times = stride * series.correlation_times(series.centred_ranks(series.held(view)))
     # A log that is only a few times as long as its memory looks more forgetful than it is.
     return times / (1 - np.minimum(3 * times / len(values), 0.7))
 
@@ -53,7 +63,7 @@ class Timeline:
     def of(cls, columns: Columns, values: np.ndarray, size: int, trends: bool) -> Self:
         """From the rows that set the threshold, in their order."""
         view, measured = _every(values, _MOST_ROWS)[0], ~columns.is_category
-        ranks = series.centred_ranks(view)
+        ranks = series.centred_ranks(series.held(view))
         trending, strongly = (each & measured & trends for each in series.trending_columns(ranks))
         reach = np.where(strongly & (size > 1), _REACH_WITH_WINDOW, _REACH)
         limits, window = np.where(trending, series.trend_limits(view, ranks, reach), np.nan), None

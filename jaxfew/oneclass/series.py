@@ -14,10 +14,12 @@ from jaxfew import scaling
 from jaxfew.scaling import PerColumn, Table
 
 _FALSE_DETECTIONS = 1e-4  # The share of shuffled tables that may be taken for a log.
-_THIN, _EVEN = 2.0, 0.97
+_THIN, _EVEN = 2.6, 0.9
 _SLOW, _FEWEST_SLOW, _LONGER = 0.1, 4.0, 3.0
 _SHORTEST_PART, _MOST_PARTS = 8, 40
 _LITTLE = 0.25  # Of autocorrelation.
+_FEWEST_STAIRS = 4
+_RETURN, _GROWTH = 0.35, 0.15
 _STUCK = 0.02  # A step this much smaller than usual is as good as none.
 
 
@@ -81,7 +83,10 @@ def unsorted(x: Table) -> Table:
                 x
             ):
                 return 0 * ranks
-        elif abs(_along_time(_unit_columns((key - key.mean())[:, None] / span))[0]) < _EVEN:
+        elif (
+            len(cuts) < _FEWEST_STAIRS - 1
+            or abs(_along_time(_unit_columns((key - key.mean())[:, None] / span))[0]) < _EVEN
+        ):
             return _unit_columns(
                 xp.concat([run - run.mean(axis=0) for run in xp.split(ranks, cuts)])
             )
@@ -101,7 +106,8 @@ def is_stacked(ranks: Table) -> bool:
     """Whether the rows are a few shuffled tables, one after another, as when sorted by class.
 
     They are if cutting them at a few places removes the dependence, and if those steps fit
-    better than a smooth curve with as many parameters. It cannot be traced.
+    better than a smooth curve with as many parameters. Four or more steps in one direction are
+    a coarse trend instead. It cannot be traced.
     """
     xp, rows = ranks.__array_namespace__(), len(ranks)
     sums = xp.cumulative_sum(ranks, axis=0, include_initial=True)
@@ -125,6 +131,13 @@ def is_stacked(ranks: Table) -> bool:
         left = xp.sum(rest**2, axis=0)
         lagged = xp.sum(rest[1:] * rest[:-1], axis=0) - 1e-9
         if lagged.sum() < _LITTLE * left.sum() and (lagged < 2 * _LITTLE * left).all():
+            levels = xp.stack([ranks[a:b].mean(axis=0) for a, b in sorted(p[1::2] for p in parts)])
+            rises = xp.diff(levels, axis=0)
+            if (
+                len(parts) >= _FEWEST_STAIRS
+                and (abs(rises.sum(axis=0)) > 0.95 * abs(rises).sum(axis=0)).any()
+            ):
+                return False
             orders = xp.arange(2 * len(parts))
             curves = xp.linalg.qr(xp.cos(orders * xp.arccos(2 * time - 1)[:, None]))[0]
             smooth = xp.sum(
@@ -151,23 +164,41 @@ def trending_columns(ranks: Table) -> tuple[Bool[Any, " d"], Bool[Any, " d"]]:
     The second result holds those with a long correlation time. The first also holds columns in
     which noise hides such a level: they remember far longer than neighbouring rows suggest.
     """
+    xp = ranks.__array_namespace__()
     times, longest = correlation_times(ranks), max(_SLOW * len(ranks), _FEWEST_SLOW)
     near = _autocorrelations(ranks)[1:3].mean(axis=0).clip(0)
     hidden = (times * (1 - near) > _LONGER * (1 + near)) & (2 * times > longest * near)
-    return hidden | (times > longest), times > longest
+    # A cycle is slow too, but it returns, and both halves of the log show all of its range.
+    lagged, means = _autocorrelations(ranks), _stretch_means(ranks)
+    returns = xp.max(lagged * (xp.cumsum(lagged < 0, axis=0) > 0), axis=0) > _RETURN
+    grows = _extent(means) * (1 - _GROWTH) > xp.minimum(*map(_extent, xp.split(means, 2)))
+    slow = (times > longest) & (grows | ~returns)
+    return slow | (hidden & (times <= longest)), slow
+
+
+def _stretch_means(x: Table) -> Table:
+    xp = x.__array_namespace__()
+    return xp.stack([part.mean(axis=0) for part in xp.array_split(x, min(16, len(x) // 2 * 2))])
+
+
+def held(x: Table) -> Table:
+    """`x` with each empty cell taken from the last filled one above it, or else from the first."""
+    xp, filled = x.__array_namespace__(), ~x.__array_namespace__().isnan(x)
+    places = xp.where(filled, xp.arange(len(x))[:, None], xp.argmax(filled, axis=0))
+    return xp.take_along_axis(x, xp.maximum.accumulate(places, axis=0), axis=0)
 
 
 def trend_limits(x: Table, ranks: Table, reach: PerColumn) -> tuple[PerColumn, PerColumn]:
     """The lowest and highest value to expect of each column, if it goes on as it has so far.
 
-    The range of these rows is widened on both sides by `reach` times the range of the means of
-    ten stretches. A steady trend is easier to foresee: it needs four fifths of that ahead of
-    it, and one fifth behind.
+    The range of these rows is widened on both sides by `reach` times the movement of the level,
+    or less if that has died down. A steady trend is easier to foresee: it needs four fifths of
+    that ahead of it, and one fifth behind.
     """
     xp, (low, high), along = x.__array_namespace__(), _ends(x), _along_time(ranks)
-    filled = xp.where(xp.isnan(x), scaling.median(x), x)
-    means = xp.stack([part.mean(axis=0) for part in xp.array_split(filled, min(10, len(x)))])
-    margin, lean = reach * _extent(means) * (1 - 0.5 * along**8), 0.6 * along**9
+    means = _stretch_means(xp.nan_to_num(held(x)))
+    movement = xp.minimum(_extent(means), 4 * _extent(means[len(means) // 2 :]))
+    margin, lean = reach * movement * (1 - 0.5 * along**8), 0.6 * along**9
     return low - margin * (1 - lean), high + margin * (1 + lean)
 
 

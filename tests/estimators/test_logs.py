@@ -167,3 +167,38 @@ def test_batches_without_drift_are_rarely_said_to_drift(rng, coefficient):
         for rows in (10, 100, 2000)
     ]
     assert np.mean(said) <= 0.01
+
+
+ROW = np.arange(600)
+CLIMBING = {
+    "hour meter": lambda rng: 100 + ROW // 60,
+    "coarse trend": lambda rng: np.round(ROW / 100 + 0.1 * rng.normal(size=600)),
+    "counter that pauses": lambda rng: np.cumsum(ROW // 50 % 2 * rng.random(600)),
+    "event counter": lambda rng: np.cumsum(rng.random(600) < 0.05),
+    "long gaps": lambda rng: np.where(ROW % 100 < 30, np.nan, ROW / 50 + rng.normal(size=600)),
+    "slow sensor": lambda rng: np.where(ROW % 5, np.nan, ROW / 50 + rng.normal(size=600)),
+}
+
+
+@pytest.mark.parametrize("column", CLIMBING)
+def test_steps_and_gaps_do_not_hide_a_trend(rng, column):
+    logs = [np.column_stack([CLIMBING[column](rng), rng.normal(size=(600, 2))]) for _ in range(6)]
+    assert np.mean([alarms(OneClassGP().fit(x[:300]), x[300:]) for x in logs]) < 0.08
+
+
+SETTLED = {
+    "two cycles": 20 + 10 * np.sin(2 * np.pi * ROW / 144),
+    "three cycles": 20 + 10 * np.sin(2 * np.pi * ROW / 96),
+    "warm-up": 60 - 40 * np.exp(-ROW / 30),
+    "on and off": ROW // 50 % 2 * 20,
+}
+
+
+@pytest.mark.parametrize("window", [1, 10])
+@pytest.mark.parametrize("column", SETTLED)
+def test_a_cycle_or_a_warm_up_leaves_no_room_for_a_fault(rng, column, window):
+    x = rng.normal(size=(600, 3))
+    x[:, 0] = SETTLED[column] + 0.3 * x[:, 0]
+    model = OneClassGP(window=window).fit(x[:300])
+    fault = np.array([35 if window == 1 else 50, 0, 0])  # A window adds columns, which dilute it.
+    assert alarms(model, x[300:]) < 0.1 and alarms(model, x[300:] + fault) > 0.9

@@ -244,3 +244,18 @@ def test_the_rate_of_unknown_holds_for_each_class(rng):
         rates.append([np.mean(model.predict(x[y == each]) == -1) for each in range(3)])
         caught.append(np.mean(model.predict(x + np.array([0, 0, 0, 9])) == -1))
     assert (np.mean(rates, axis=0) < [0.06, 0.07, 1 / 11 + 0.03]).all() and np.mean(caught) > 0.95
+
+
+@pytest.mark.parametrize("code", [-999, OVERLOAD])
+@pytest.mark.parametrize("count", [7, 18])
+def test_a_common_error_code_does_not_blind_its_column(rng, code, count):
+    x, new = rng.normal(size=(60, 3)), rng.normal(size=(500, 3))
+    x[rng.choice(60, count, replace=False), 1] = code
+    model = OneClassGP().fit(x)
+    assert alarms(model, new) < 0.15 and alarms(model, new + np.array([0, 20, 0])) == 1
+
+
+def test_a_machine_that_seldom_runs_is_not_suspect(rng):
+    x, new = rng.normal(size=(2, 300, 3)) + np.outer(rng.random(300) < 0.08, [100, 0, 0])
+    model = OneClassGP().fit(x)
+    assert not len(model.suspects_) and alarms(model, new) < 0.1
