@@ -6,8 +6,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from benchmarks import core_speed, timing
-from benchmarks.core_speed import NOISE, normal
+from benchmarks import timing
+from benchmarks.core import speed as core_speed
+from benchmarks.core.speed import NOISE, normal
 from benchmarks.report import print_header, print_row
 from benchmarks.timing import best_time, compare, duration, time_peers
 from jaxfew import forest, gp, kernels, oneclass

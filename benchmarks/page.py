@@ -10,61 +10,64 @@ HERE = Path(__file__).parent
 PAGE = HERE.parent / "docs" / "results.md"
 CHAPTERS = {
     "Speed": [
-        "waiting.estimators",
-        "waiting.commands",
-        "core_speed.core_speed",
-        "novelty_speed.novelty_speed",
-        "classifier_speed.classifier_speed",
-        "transfer_speed.transfer_speed",
-        "forest_speed.forest_speed",
-        "image_speed.image_speed",
-        "functions.every_function",
+        "core.waiting.estimators",
+        "core.waiting.commands",
+        "core.speed.core_speed",
+        "novelty.speed.novelty_speed",
+        "classification.speed.classifier_speed",
+        "transfer.speed.transfer_speed",
+        "forests.speed.forest_speed",
+        "images.speed.image_speed",
+        "core.functions.every_function",
     ],
-    "Novelty detection": ["novelty_quality.adbench"],
+    "Novelty detection": ["novelty.quality.adbench"],
     "The false-alarm promise": [
-        "promise.untidy_tables",
-        "promise.autoregressive_logs",
-        "promise.skab",
-        "promise.corrected_products",
-        "novelty_speed.large_fits",
+        "novelty.promise.untidy_tables",
+        "novelty.promise.autoregressive_logs",
+        "novelty.promise.skab",
+        "novelty.promise.corrected_products",
+        "novelty.speed.large_fits",
     ],
-    "Classification": ["classifier_quality.few_shot", "classifier_quality.usps_three_against_five"],
+    "Classification": [
+        "classification.quality.few_shot",
+        "classification.quality.usps_three_against_five",
+    ],
     "Transfer": [
-        "caltech_transfer.caltech_transfer",
-        "caltech_transfer.transfer_studies",
-        "caltech_transfer.laplace_and_meaning",
-        "transfer_quality.transfer_quality",
-        "caltech_transfer.okapi",
+        "transfer.caltech.caltech_transfer",
+        "transfer.caltech.transfer_studies",
+        "transfer.caltech.laplace_and_meaning",
+        "transfer.quality.transfer_quality",
+        "transfer.caltech.okapi",
     ],
-    "Forests": ["forest_quality.forest_accuracy", "forest_quality.rare_letter"],
+    "Forests": ["forests.quality.forest_accuracy", "forests.quality.rare_letter"],
     "Images": [
-        "caltech.poster",
-        "caltech.poster_studies",
-        "caltech.all_classes",
-        "image_speed.folder_memory",
+        "images.caltech.poster",
+        "images.caltech.poster_studies",
+        "images.caltech.all_classes",
+        "images.speed.folder_memory",
     ],
     "Defects": [
-        "defects.all_tiles",
-        "defects.magnetic_tiles",
-        "defects.tile_false_alarms",
-        "defects.many_good_images",
-        "rope.synthetic_rope",
+        "defects.tiles.all_tiles",
+        "defects.tiles.magnetic_tiles",
+        "defects.tiles.tile_false_alarms",
+        "defects.tiles.many_good_images",
+        "defects.tiles.rope.synthetic_rope",
     ],
-    "Actions and depth": ["actions.action_recognition", "actions.colour_with_depth"],
+    "Actions and depth": ["images.actions.action_recognition", "images.actions.colour_with_depth"],
     "Scale": [
-        "scale.forest_cover",
-        "scale.large_novelty",
-        "scale.all_letters",
-        "scale.intersection_without_gram",
-        "scale.million_tasks",
+        "core.scale.forest_cover",
+        "core.scale.large_novelty",
+        "core.scale.all_letters",
+        "core.scale.intersection_without_gram",
+        "core.scale.million_tasks",
     ],
     "Accelerators": ["accelerator.accelerator", "accelerator.forest_strategies"],
 }
-MODULES = dict(each.split(".")[::-1] for chapter in CHAPTERS.values() for each in chapter)
+MODULES = dict(each.rsplit(".", 1)[::-1] for chapter in CHAPTERS.values() for each in chapter)
 
 
 def names(chapter=None):
-    return [each.split(".")[1] for each in CHAPTERS[chapter]] if chapter else list(MODULES)
+    return [each.split(".")[-1] for each in CHAPTERS[chapter]] if chapter else list(MODULES)
 
 
 def run(name):
@@ -85,17 +88,17 @@ def _hardware():
 
 def _section(name, tables):
     """The docstring is parsed, so that writing the page imports no peer."""
-    module = ast.parse((HERE / f"{MODULES[name]}.py").read_text("utf-8"))
+    module = ast.parse((HERE / f"{MODULES[name].replace('.', '/')}.py").read_text("utf-8"))
     (function,) = (node for node in module.body if getattr(node, "name", None) == name)
     title, method = ast.get_docstring(function).split("\n\n", 1)
-    figures = f"<!-- {name} -->\n\n{tables.strip()}\n\n<!-- end -->"
+    figures = f"<.-- {name} -->\n\n{tables.strip()}\n\n<.-- end -->"
     return f"### {title}\n\n`python -m benchmarks {name}`\n\n{method}\n\n{figures}"
 
 
 def render(new):
     """The page with these tables, and the others as they stand."""
     old = PAGE.read_text("utf-8") if PAGE.exists() else ""
-    tables = dict(re.findall(r"<!-- (\w+) -->(.*?)<!-- end -->", old, re.DOTALL)) | new
+    tables = dict(re.findall(r"<.-- (\w+) -->(.*?)<.-- end -->", old, re.DOTALL)) | new
     parts = []
     for chapter in CHAPTERS:
         sections = (_section(name, tables.get(name, "Not run yet.")) for name in names(chapter))

@@ -11,7 +11,9 @@ __version__ = "0.3.0"
 
 _SUBPACKAGES = (
     "batching",
+    "errors",
     "estimators",
+    "features",
     "forest",
     "gp",
     "kernels",
@@ -21,6 +23,7 @@ _SUBPACKAGES = (
     "optimize",
     "readers",
     "scaling",
+    "service",
     "store",
     "transfer",
     "vision",

@@ -8,7 +8,7 @@ from typing import Any, ParamSpec, TypeVar
 
 import equinox as eqx
 import jax
-from jax.extend.core import take_current_trace
+from jax.core import Tracer
 from jaxtyping import PyTree
 
 from jaxfew.batching import on_cpu
@@ -49,12 +49,6 @@ def _split(tree: PyTree, is_traced: Callable[[Any], bool]) -> tuple[_Frame, list
     return _Frame(structure, others), traced
 
 
-def _is_outermost() -> bool:
-    """Whether no `jit`, `vmap` or `grad` is tracing. Only then are compiler options allowed."""
-    with take_current_trace() as current, jax.core.eval_context(), take_current_trace() as plain:
-        return current is plain
-
-
 def _is_tiny(arrays: list[Any]) -> bool:
     """Work grows with the rows times all numbers. Images are too large, as they come in crowds."""
     shapes = [getattr(each, "shape", ()) for each in arrays]
@@ -82,8 +76,15 @@ def compiled(function: Callable[P, T]) -> Callable[P, T]:
     @functools.wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> T:
         frame, arrays = _split((args, kwargs), _is_number)
-        in_haste = _is_outermost() and on_cpu() and _is_tiny(arrays)
-        frame, arrays = (hasty if in_haste else optimised)(frame, arrays)
+        if on_cpu() and _is_tiny(arrays) and not any(isinstance(x, Tracer) for x in arrays):
+            try:
+                done, results = hasty(frame, arrays)
+                return done.filled(results)
+            except ValueError as error:
+                # Only the outermost `jit` may have options, and constants do not reveal another.
+                if "compiler_options" not in str(error):
+                    raise
+        frame, arrays = optimised(frame, arrays)
         return frame.filled(arrays)
 
     return call

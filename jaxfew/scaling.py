@@ -167,10 +167,8 @@ def principal_directions(
     if not tall:
         vectors = product(centred.T, vectors) / xp.sqrt(xp.where(spanned, values, 1))
     missing = (0, rank - len(values))
-    values, vectors = (
-        xp.pad(values * spanned, missing),
-        xp.pad(vectors * spanned, ((0, 0), missing)),
-    )
+    values = xp.pad(values * spanned, missing)
+    vectors = xp.pad(vectors * spanned, ((0, 0), missing))
     return vectors, values, xp.maximum(xp.sum(centred**2) - values.sum(), 0)
 
 

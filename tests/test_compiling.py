@@ -30,8 +30,24 @@ def test_only_tiny_direct_calls_skip_the_optimiser(monkeypatch):
         patch.setattr(jax, "jit", recording)
         total = compiling.compiled(jnp.sum)
     monkeypatch.setattr(compiling, "on_cpu", lambda: True)
-    total(tiny), total(jnp.ones((4000, 1))), jax.jit(lambda: total(tiny))(), jax.grad(total)(tiny)
+    total(tiny), total(jnp.ones((4000, 1))), jax.jit(total)(tiny), jax.grad(total)(tiny)
     assert used == [True, False, False, False]
+
+
+def test_constants_can_be_passed_inside_any_transformation():
+    total, tiny = compiling.compiled(jnp.sum), np.ones(3, "float32")
+
+    def scaled(x):
+        return x * total(tiny)
+
+    for function in (
+        jax.jit(scaled),
+        jax.grad(scaled),
+        jax.jit(jax.grad(scaled)),
+        jax.checkpoint(scaled),
+    ):
+        assert function(1.0) == 3
+    assert jax.lax.map(scaled, tiny).tolist() == jax.vmap(scaled)(tiny).tolist() == [3] * 3
 
 
 def test_a_callback_never_sees_stale_data():

@@ -12,7 +12,8 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from benchmarks import functions, page
+from benchmarks import page
+from benchmarks.core import functions
 from tests.pictures import cloth, fill_folder
 from tests.weights import save_tiny_dino
 

@@ -10,8 +10,9 @@ import pytest
         ("cli.app", "jax"),
         ("oneclass", "sklearn"),
         ("store", "optax"),
-        ("cli.jobs", "sklearn"),
-        ("cli.predicting", "scipy.ndimage"),
+        ("service", "sklearn"),
+        ("service", "jinja2"),
+        ("service.predicting", "scipy.ndimage"),
     ],
 )
 def test_imports_are_lazy(module, absent):
@@ -21,7 +22,7 @@ def test_imports_are_lazy(module, absent):
 
 def test_importing_changes_no_jax_setting():
     script = (
-        "import jax; before = dict(jax.config.values); import jaxfew.store, jaxfew.cli.jobs;"
+        "import jax; before = dict(jax.config.values); import jaxfew.store, jaxfew.service;"
         "assert all(jax.config.values[name] == before[name] for name in before)"
     )
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0

@@ -6,4 +6,6 @@ import griffe
 class AssignedDocstrings(griffe.Extension):
     def on_class(self, *, cls: griffe.Class, **_: object) -> None:
         if "__doc__" in cls.members:
-            cls.docstring = cls.resolved_bases[0].docstring
+            cls.docstring = next(
+                base.docstring for base in cls.resolved_bases if not base.name.startswith("_")
+            )

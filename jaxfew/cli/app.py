@@ -1,13 +1,19 @@
 """The commands that use a model. Nothing heavy is imported until one of them runs."""
 
+import os
+import sys
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from jaxfew.cli import arguments as arg
 from jaxfew.cli.fit import fit
-from jaxfew.cli.running import check_output, command
+from jaxfew.cli.running import command, say, show, tell, write
+
+if TYPE_CHECKING:
+    from jaxfew.service.results import Change
 
 app = typer.Typer(
     help="Learn from few examples.",
@@ -40,15 +46,52 @@ def predict(
 ) -> None:
     """Label each row or file, as CSV on standard output. DATA may be - for paths as they come."""
     with command():
-        from jaxfew.cli import jobs, predicting, tables
+        from jaxfew import service
+        from jaxfew.service import formats, outputs, predicting, sentences
+        from jaxfew.service.source import Source
+        from jaxfew.service.task import refuse_unreadable
 
-        check_output(output, model, data)
-        check_output(report, model, data)
-        if report is not None and report == output:
-            raise ValueError("-o and --report name the same file")
-        source = tables.Source(data, sheet, decimal)
-        wanted = predicting.Wanted(output, identifier, report, maps, window)
-        predicting.predict(jobs.load(model, false_alarm_rate, weights), source, wanted)
+        for each in (output, report):
+            outputs.check_output(each, model, data)
+        task, streams = service.load(model, false_alarm_rate, weights), data == Path("-")
+        run = predicting.Run(task, predicting.Wanted(output, identifier, report, maps, window))
+        paths = (
+            filter(None, (os.fsdecode(line.rstrip(b"\r\n")) for line in sys.stdin.buffer))
+            if streams
+            else None
+        )
+
+        def pieces() -> Iterator[bytes]:
+            results = (
+                run.of_source(Source(data, sheet, decimal))
+                if paths is None
+                else run.of_paths(paths)
+            )
+            for number, found in enumerate(results):
+                tell(found.notes)
+                yield formats.predictions_as_csv(found, header=not number)
+
+        write(pieces(), output)
+        tally = run.tally()
+        if tally.drift is not None and not streams:
+            verdict = sentences.drift(tally.drift) if tally.drift else task.promise()
+            unit = "rows" if run.last and run.last.errors is None else "files"
+            read = tally.total - tally.failed
+            say(f"{tally.alarms:,} of {read:,} {unit} are {task.alarm}. {verdict}")
+        if report and run.last:
+            from jaxfew.service import report as page
+
+            page.write(report, task, run.last)
+            say(f"Wrote {report}")
+        refuse_unreadable(tally.failed, tally.total)
+
+
+def _tell_change(change: "Change", model: Path) -> None:
+    tell(change.notes, *change.facts)
+    if change.thresholds:
+        before, now = (f"{each:.4g}".replace("inf", "none") for each in change.thresholds)
+        say(f"Threshold: {before} before, and {now} now.")
+    say(f"Updated {model}")
 
 
 @app.command()
@@ -69,10 +112,12 @@ def add(
 ) -> None:
     """Add examples to a model. The original files are not needed."""
     with command():
-        from jaxfew.cli import editing, tables
+        from jaxfew.service import Addition, registry
+        from jaxfew.service.source import Source
 
-        how = arg.Addition(novel, confirm, normal)
-        editing.add(model, tables.Source(data, sheet, decimal), how, weights)
+        with registry.editing(model, weights) as task:
+            change = task.add(Source(data, sheet, decimal), Addition(novel, confirm, normal))
+        _tell_change(change, model)
 
 
 @app.command()
@@ -85,18 +130,27 @@ def remove(
 ) -> None:
     """Take examples out of a model. The original files are not needed."""
     with command():
-        from jaxfew.cli import editing
+        from jaxfew.service import registry
+        from jaxfew.store.files import earlier_copy
 
-        editing.remove(model, items, forget)
+        with registry.editing(model, undoable=not forget) as task:
+            change = task.remove(items)
+        _tell_change(change, model)
+        if not forget:
+            say(
+                "The earlier model, with the removed examples, is kept for `jaxfew undo` as "
+                f"{earlier_copy(model)}. Delete it to forget them, as --forget does."
+            )
 
 
 @app.command()
 def undo(model: arg.Model) -> None:
     """Take back the last `add` or `remove`."""
     with command():
-        from jaxfew.cli import editing
+        from jaxfew import service, store
 
-        editing.undo(model)
+        store.undo(model)
+        tell((), *service.load(model).facts(), f"Updated {model}")
 
 
 @app.command()
@@ -113,13 +167,23 @@ def evaluate(
 ) -> None:
     """Measure a model on labelled rows, or on a subfolder for each label."""
     with command():
-        from jaxfew.cli import evaluating, jobs, tables
+        from jaxfew import service
+        from jaxfew.service import formats, outputs, reading
+        from jaxfew.service.source import Source
 
-        check_output(report, model, data)
-        source = tables.Source(data, sheet, decimal)
-        evaluating.evaluate(
-            jobs.load(model, false_alarm_rate, weights), source, label, normal, report
-        )
+        outputs.check_output(report, model, data)
+        task, source = service.load(model, false_alarm_rate, weights), Source(data, sheet, decimal)
+        with task.naming(source):
+            batch = reading.read(task.model, source, "test", label)
+            outputs.check_output(report, *batch.X if isinstance(batch.X, list) else ())
+            evaluation, found = task.evaluate(batch, normal, explain=report is not None)
+        tell(dict.fromkeys(evaluation.notes))
+        show([*formats.evaluation_as_text(evaluation), *[task.promise()] * bool(evaluation.rates)])
+        if report:
+            from jaxfew.service import report as page
+
+            page.write(report, task, found, normal)
+            say(f"Wrote {report}")
 
 
 @app.command()
@@ -131,12 +195,13 @@ def info(
 ) -> None:
     """Say what a model holds and what it can promise."""
     with command():
-        from jaxfew.cli import examples, jobs, output
+        from jaxfew.service import examples, registry
 
         if list_examples:
-            output.write([examples.as_table(jobs.load(model))], None)
+            write([examples.as_table(registry.load(model).model.list_examples())], None)
         else:
-            jobs.info(model)
+            summary = registry.info(model)
+            show([*summary.inputs, *summary.facts])
 
 
 @app.command()
@@ -147,7 +212,7 @@ def demo(
 ) -> None:
     """Learn one handwritten digit from 15 examples, and spot the others."""
     with command():
-        from jaxfew.cli import demo
+        from jaxfew.service import demo, outputs
 
-        check_output(output)
-        demo.run(output)
+        outputs.check_output(output)
+        show([*demo.run(output), f"Wrote {output}"])

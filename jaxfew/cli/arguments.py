@@ -1,7 +1,7 @@
 """Arguments and options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Literal
 
 import typer
 
@@ -41,11 +41,3 @@ Embed = Annotated[
 ]
 Method = Annotated[Literal["gp", "forest"], typer.Option(help="A Gaussian process or a forest.")]
 Report = Annotated[Path | None, typer.Option(help="Write an HTML page about the results.")]
-
-
-class Addition(NamedTuple):
-    """The options of `add`."""
-
-    novel: bool
-    confirm: bool
-    normal: str | None

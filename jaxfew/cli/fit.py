@@ -4,30 +4,60 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
+from typer.core import TyperGroup
 
 from jaxfew.cli import arguments as arg
-from jaxfew.cli.running import command
+from jaxfew.cli.running import command, tell
+from jaxfew.errors import InputError
 
-fit = typer.Typer(help="Make a model from examples.", no_args_is_help=True)
+
+class _Jobs(TyperGroup):
+    def get_command(self, ctx: Any, name: str) -> Any:
+        """A job that a program has registered gets a command with the usual options."""
+        if (known := super().get_command(ctx, name)) is not None:
+            return known
+        from jaxfew.service import TASKS
+
+        def plain(
+            data: arg.Data,
+            output: arg.NewModel,
+            label: arg.Label = None,
+            features: arg.Features = None,
+        ) -> None:
+            with command():
+                _fit(name, {}, locals())
+
+        if name not in TASKS or TASKS[name].__module__.startswith("jaxfew."):
+            return None
+        (one := typer.Typer(add_completion=False)).command(name, help=TASKS[name].__doc__)(plain)
+        return typer.main.get_command(one)
+
+
+fit = typer.Typer(cls=_Jobs, help="Make a model from examples.", no_args_is_help=True)
 
 
 def _refuse(what: str, **given: Any) -> None:
     """An option that would do nothing is a misunderstanding."""
     for name in filter(given.get, given):
-        raise ValueError(f"--{name.replace('_', '-')} does not apply to {what}")
+        raise InputError(f"--{name.replace('_', '-')} does not apply to {what}")
 
 
-def _on_images(estimator: Any, data: Path, chosen: Any, *options: Any) -> Any:
-    """The estimator behind image features, or None if the data is a table."""
-    from jaxfew.cli import folders, images
+def _fit(job: str, parameters: dict[str, Any], given: dict[str, Any]) -> None:
+    """`given` holds a command's arguments. Those that say how to read the data are passed on."""
+    from jaxfew import service
+    from jaxfew.service.reading import Request, Source
+    from jaxfew.service.roles import Chosen
 
-    if not folders.holds_media(data):
-        if data.is_dir():
-            raise ValueError(f"{data} holds no images or videos")
-        return images.Options(*options).refuse()
-    if any(chosen):
-        raise ValueError("images have no columns to name; their subfolders are their labels")
-    return images.Options(*options).model(estimator, data)
+    def named(names: tuple[str, ...]) -> dict[str, Any]:
+        return {name: given[name] for name in names if name in given}
+
+    source, chosen = (
+        Source(given["data"], **named(Source._fields[1:])),
+        Chosen(ignored=given.get("ignore"), **named(Chosen._fields)),
+    )
+    request = Request(source, chosen, **named(Request._fields[2:]))
+    summary = service.fit(job, request, given["output"], **parameters)
+    tell(summary.notes, *summary.inputs, *summary.facts, f"Wrote {given['output']}")
 
 
 @fit.command()
@@ -49,9 +79,13 @@ def novelty(
         int,
         typer.Option(metavar="ROWS", help="Judge each row with those before it, so many in all."),
     ] = 1,
-    shuffled: Annotated[
-        bool, typer.Option("--shuffled", help="The rows are independent, whatever their order.")
-    ] = False,
+    ordered: Annotated[
+        bool | None,
+        typer.Option(
+            "--ordered/--shuffled",
+            help="Whether the rows are in time order. By default the rows decide.",
+        ),
+    ] = None,
     scale: arg.Scale = None,
     label: arg.Label = None,
     normal: arg.Normal = None,
@@ -63,31 +97,15 @@ def novelty(
 ) -> None:
     """Learn what is normal from normal rows, images or videos alone."""
     with command():
-        from jaxfew.cli import images, jobs, novelty, tables
-        from jaxfew.estimators.one_class import OneClassModel
-
         if centre_groups and group is None:
-            raise ValueError("--centre-groups needs --group")
-        jobs.check_model_output(output, data)
-        chosen = tables.Chosen(identifier, group, label, ignore, category, number)
-        if shuffled and window > 1:
-            raise ValueError("--window needs rows in time order, so it cannot go with --shuffled")
-        model, rows = (
-            OneClassModel(
-                false_alarm_rate,
-                scale=scale or "auto",
-                centre_groups=centre_groups,
-                window=window,
-                ordered=False if shuffled else None,
-            ),
-            None,
-        )
-        if wrapped := _on_images(model, data, chosen, features, weights, embed_weights):
+            raise InputError("--centre-groups needs --group")
+        if ordered is False and window > 1:
+            raise InputError("--window needs rows in time order, so it cannot go with --shuffled")
+        if data.is_dir():
             _refuse("images", window=window != 1)
-            images.fit_novelty(wrapped, data, normal)
-        else:
-            rows = novelty.fit(model, tables.Source(data, sheet, decimal), chosen, normal)
-        jobs.finish(wrapped or model, output, rows)
+        parameters = {"false_alarm_rate": false_alarm_rate, "scale": scale or "auto"}
+        rows = {"centre_groups": centre_groups, "window": window, "ordered": ordered}
+        _fit("novelty", {**parameters, **rows}, locals())
 
 
 @fit.command()
@@ -123,19 +141,11 @@ def defects(
 ) -> None:
     """Learn from photos of good parts where others are flawed."""
     with command():
-        from jaxfew.cli import images, jobs
-        from jaxfew.estimators.defects import DefectModel
-
-        jobs.check_model_output(output, data)
-        options = images.Options(features, weights, embed_weights).for_dino
+        parameters = {"false_alarm_rate": false_alarm_rate, "crop": crop, "period": period}
         if size is not None:
             _refuse("HOG features", size=features != "dino")
-            options["size"] = size
-        model = DefectModel(
-            false_alarm_rate, features=features, crop=crop, period=period, **options
-        )
-        images.fit_novelty(model, data, normal, group)
-        jobs.finish(model, output)
+            parameters["size"] = size
+        _fit("defects", parameters, locals() | {"part_rule": group})
 
 
 @fit.command()
@@ -165,31 +175,23 @@ def classifier(
 ) -> None:
     """Learn classes from a few labelled rows, or a subfolder of images, for each."""
     with command():
-        from jaxfew.cli import classifier, images, jobs, tables
-        from jaxfew.estimators.classifier import ClassifierModel
-        from jaxfew.estimators.forest import ForestModel
-
-        jobs.check_model_output(output, data)
-        chosen = tables.Chosen(identifier, None, label, ignore, category, number)
-        weight = "balanced" if balanced else None
-        model: Any = ClassifierModel(
-            inference, class_weight=weight, false_alarm_rate=false_alarm_rate, scale=scale
-        )
+        parameters: dict[str, Any] = {"class_weight": "balanced" if balanced else None}
         if method == "forest":
+            rated = false_alarm_rate is not None
             _refuse(
                 "forests",
                 inference=inference != "regression",
-                false_alarm_rate=false_alarm_rate is not None,
+                false_alarm_rate=rated,
                 scale=scale != "auto",
             )
-            model = ForestModel(class_weight=weight)
-        if wrapped := _on_images(model, data, chosen, features, weights, embed_weights):
-            images.fit_classifier(wrapped, data)
-            jobs.finish(wrapped, output)
         else:
-            jobs.finish(
-                model, output, classifier.fit(model, tables.Source(data, sheet, decimal), chosen)
-            )
+            parameters |= {
+                "inference": inference,
+                "false_alarm_rate": false_alarm_rate,
+                "scale": scale,
+            }
+        job = "forest" if method == "forest" else "classifier"
+        _fit(job, parameters, locals())
 
 
 @fit.command()
@@ -230,25 +232,18 @@ def transfer(
 ) -> None:
     """Learn a new class from very few examples, with help from older classes."""
     with command():
-        from jaxfew.cli import images, jobs, tables, transfer
-        from jaxfew.estimators.forest import ForestModel
-        from jaxfew.estimators.transfer import TransferModel
+        from jaxfew.service.tasks.transfer import BACKGROUND
 
-        jobs.check_model_output(output, data, support)
-        chosen = tables.Chosen(identifier, None, label, ignore, category, number)
-        common: dict[str, Any] = {
+        parameters: dict[str, Any] = {
             "target": name or (data.resolve().name if data.is_dir() else data.stem),
-            "background": transfer.BACKGROUND if background else None,
+            "background": BACKGROUND if background else None,
             "false_alarm_rate": false_alarm_rate,
         }
         if method == "forest":
             _refuse("forests", similarity=similarity, scale=scale != "auto")
-            model: Any = ForestModel(transfer=borrow or "regularised", support=best, **common)
+            parameters |= {"transfer": borrow or "regularised", "support": best}
         else:
             _refuse("Gaussian processes", borrow=borrow)
-            model = TransferModel(best=best, similarity=similarity, scale=scale, **common)
-        if wrapped := _on_images(model, data, chosen, features, weights, embed_weights):
-            images.fit_transfer(wrapped, data, support, background)
-        else:
-            transfer.fit(model, tables.Source(data, sheet, decimal), support, background, chosen)
-        jobs.finish(wrapped or model, output)
+            parameters |= {"best": best, "similarity": similarity, "scale": scale}
+        job = "borrowing forest" if method == "forest" else "transfer"
+        _fit(job, parameters, locals())

@@ -1,4 +1,4 @@
-"""What surrounds every command: the compile cache, one-line errors, safe outputs."""
+"""What surrounds every command: the compilation cache, messages, and one-line errors."""
 
 import contextlib
 import sys
@@ -10,10 +10,35 @@ from typing import Any
 
 import typer
 
+from jaxfew.errors import InputError
+
 
 def say(message: str) -> None:
     """Progress and notes. Standard output is kept for results."""
     typer.echo(printable(message), err=True)
+
+
+def show(lines: Iterable[str]) -> None:
+    typer.echo("\n".join(map(printable, lines)))
+
+
+def tell(notes: Iterable[str], *lines: str) -> None:
+    for line in (*(f"Note: {note}" for note in notes), *lines):
+        say(line)
+
+
+def write(pieces: Iterable[bytes], path: Path | None) -> None:
+    from jaxfew.store.files import write_atomically
+
+    if path is None:
+        for piece in pieces:
+            sys.stdout.buffer.write(piece)
+            sys.stdout.buffer.flush()
+    elif path.exists() and not path.is_file():
+        with path.open("wb") as file:  # A pipe or a device must not be replaced.
+            file.writelines(pieces)
+    else:
+        write_atomically(path, pieces)
 
 
 def printable(text: str) -> str:
@@ -39,10 +64,10 @@ def _show_progress(items: Iterable[Any], total: int, title: str) -> Iterator[Any
 
 @contextlib.contextmanager
 def command() -> Iterator[None]:
-    """Turn bad input into one line on standard error and exit status 1."""
+    """Turn bad input into one line and exit status 1. Any other error keeps its traceback."""
     try:
         from jaxfew import store
-        from jaxfew.estimators.progress import watcher
+        from jaxfew.common.progress import watcher
 
         store.keep_compiled_code()
         watcher.set(_show_progress)
@@ -56,28 +81,11 @@ def command() -> Iterator[None]:
             yield
     except BrokenPipeError:
         raise  # Typer ends quietly when a reader such as `head` has had enough.
-    except OSError as error:
-        say(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}")
+    except (InputError, OSError) as error:
+        from jaxfew.service.notes import take_notes
+
+        message = str(error)
+        if isinstance(error, OSError) and error.filename:
+            message = f"{error.filename}: {error.strerror}"
+        tell(take_notes(), f"error: {message}")
         sys.exit(1)
-    except ValueError as error:
-        say(f"error: {error}")
-        sys.exit(1)
-
-
-@contextlib.contextmanager
-def about(path: Path) -> Iterator[None]:
-    """Name the file in errors about its contents."""
-    try:
-        yield
-    except ValueError as error:
-        raise ValueError(f"{path}: {error}") from error
-
-
-def check_output(output: Path | None, *inputs: Path) -> None:
-    """Refuse, before any work, an output that cannot be written or would destroy an input."""
-    if output is None:
-        return
-    if output.is_dir() or not output.parent.is_dir():
-        raise ValueError(f"cannot write {output}: name a file in a folder that exists")
-    if output.exists() and any(each.exists() and output.samefile(each) for each in inputs):
-        raise ValueError(f"{output} is an input of this command; choose another name")

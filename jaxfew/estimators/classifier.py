@@ -1,42 +1,42 @@
 """Calibrated class probabilities from a handful of labelled rows."""
 
 import dataclasses
-from typing import Any, Self
+import functools
+from typing import Any, NamedTuple, Self
 
 import jax
 import numpy as np
 
-from jaxfew import gp, kernels, oneclass
+from jaxfew import gp, kernels
 from jaxfew.batching import bucket
+from jaxfew.common import labels as labelling
+from jaxfew.common.checks import all_but, refuse_too_many, require, require_one_of, require_rate
+from jaxfew.common.model import one_at_a_time
+from jaxfew.common.padding import cast, pad
+from jaxfew.common.sampling import seeded_sample
 from jaxfew.compiling import compiled
-from jaxfew.estimators import copies, low_rank
-from jaxfew.estimators import groups as grouping
-from jaxfew.estimators import labels as labelling
-from jaxfew.estimators.columns import as_table, without_values
-from jaxfew.estimators.examples import LabelledExamples
-from jaxfew.estimators.model import (
-    EXACT_ROWS,
-    Model,
-    all_but,
-    one_at_a_time,
-    refuse_too_many,
-    require,
-    require_one_of,
-    require_rate,
-)
-from jaxfew.estimators.one_class import OneClassModel
-from jaxfew.estimators.padding import cast, pad
-from jaxfew.estimators.preparation import (
-    apply_to_rows,
+from jaxfew.errors import InputError
+from jaxfew.estimators.base import NO_POSITIONS, ExampleList, fitted
+from jaxfew.estimators.novelty import fitting
+from jaxfew.estimators.novelty.detector import Recipe
+from jaxfew.estimators.novelty.state import NoveltyState
+from jaxfew.estimators.tables import copies, low_rank
+from jaxfew.estimators.tables import groups as grouping
+from jaxfew.estimators.tables.columns import without_values
+from jaxfew.estimators.tables.estimator import TableEstimator
+from jaxfew.estimators.tables.examples import LabelledExamples
+from jaxfew.estimators.tables.low_rank import EXACT_ROWS
+from jaxfew.estimators.tables.preparation import (
+    FittedGP,
     check_kernel_and_scale,
     checked,
     robust_scaling,
     scale_rows,
 )
-from jaxfew.estimators.sampling import seeded_sample
+from jaxfew.estimators.threshold import Threshold
 from jaxfew.gp.classes import Inference, average_label
+from jaxfew.gp.low_rank import LowRank
 from jaxfew.gp.margins import doubtful, label_margins
-from jaxfew.scaling import Scaling
 
 _MOST_ENTRIES = 200_000_000  # Laplace and EP keep a square matrix for every class.
 _LOW_RANK_WORK = 5e11  # Rows times the square of the inducing points.
@@ -45,18 +45,78 @@ _LIKELIHOODS = {"probit": gp.Probit, "logistic": gp.Logistic}
 
 
 @dataclasses.dataclass(frozen=True)
-class Classifier:
-    """What fitting found. The posterior follows from it and the examples."""
-
-    scaling: Scaling | None
-    kernel: kernels.Kernel
-    noise: float
+class Classifier(FittedGP):
     inference: Inference
     likelihood: Any
     calibration: Any = None
     """A `gp.Link` for regression, and otherwise a temperature."""
-    condensed: gp.Condensed | None = None
-    """Takes the place of the examples where those are too many for an exact posterior."""
+
+
+class Classified(NamedTuple):
+    classes: np.ndarray
+    probabilities: np.ndarray
+    """A column for each class, given that the row is of a known class."""
+    unknown: np.ndarray
+    """Which rows are unlike every class."""
+    scores: np.ndarray | None = None
+    """Those of the detector behind `unknown`, if there is one."""
+
+
+@dataclasses.dataclass(frozen=True)
+class ClassifierState:
+    examples: LabelledExamples
+    classifier: Classifier
+    classes: np.ndarray
+    novelty: NoveltyState | None
+    log_evidence: float
+    left_out_accuracy: float
+    margins: np.ndarray | None
+    """By how much each example's own class leads when it is left out."""
+    copies: np.ndarray
+    """The positions of the examples that repeat another one, and so are not learned again."""
+
+    @functools.cached_property
+    def learned(self) -> LabelledExamples:
+        return self.examples.without(self.copies)
+
+    @functools.cached_property
+    def posterior(self) -> gp.Posterior:
+        return _condition(self.classifier, self.learned)
+
+    def predict(self, values: np.ndarray, class_weight: Any, rate: float | None) -> Classified:
+        seen, counts = np.unique(self.learned.labels, return_counts=True)
+        found, own = self.classifier, np.ones((len(values), 1))
+        if len(seen) > 1:
+            compute = functools.partial(_probabilities, self.posterior, found.calibration)
+            own = found.apply(compute, self.examples.columns, values)
+        own[without_values(values)] = counts
+        weighted = np.zeros((len(values), len(self.classes)))
+        weights = labelling.class_weights(class_weight, seen, counts)
+        weighted[:, np.searchsorted(self.classes, seen)] = (own + 1e-30) * weights
+        weighted /= weighted.sum(axis=1, keepdims=True)
+        if rate is None:
+            return Classified(self.classes, weighted, np.zeros(len(values), bool))
+        if self.novelty is None:
+            raise InputError("this model was fitted without a false_alarm_rate; fit it with one")
+        # A rare class must be judged by its own threshold even where a common one is likelier.
+        offsets = self._class_offsets(self.novelty.threshold, rate)[np.argmax(own / counts, axis=1)]
+        scores = self.novelty.score(values)
+        return Classified(self.classes, weighted, scores < offsets, scores)
+
+    def _class_offsets(self, threshold: Threshold, rate: float) -> np.ndarray:
+        """The detector's threshold, lowered for each class that would raise more alarms with it."""
+        seen, codes = np.unique(self.examples.labels, return_inverse=True)
+        scores = threshold.scores
+        weights = threshold.weights
+        offsets = np.full(len(seen), threshold.offset(rate))
+        if threshold.positions is not None and weights is not None:
+            for code in range(len(seen)):
+                # Left out, a class's only example is of an unknown class.
+                if (own := (codes[threshold.positions] == code) & (weights > 0)).sum() > 1:
+                    offsets[code] = min(
+                        offsets[code], Threshold(scores[own], None, None).offset(rate)
+                    )
+        return offsets
 
 
 @compiled
@@ -66,7 +126,7 @@ def _probabilities(posterior: gp.Posterior, calibration: Any, x: Any) -> jax.Arr
     return gp.predict_classes(posterior, x, calibration)
 
 
-class ClassifierModel(Model):
+class ClassifierModel(TableEstimator[ClassifierState]):
     """A Gaussian process classifier that fits its own kernel and calibrates itself.
 
     Args:
@@ -103,11 +163,9 @@ class ClassifierModel(Model):
 
     estimator_name = "GPClassifier"
     most_rows = low_rank.MOST_ROWS
-    examples_: LabelledExamples
-    classes_: np.ndarray
-    classifier_: Classifier
-    novelty_: OneClassModel | None
-    margins_: np.ndarray | None
+    classes_, log_evidence_ = fitted("classes"), fitted("log_evidence")
+    kernel_, n_inducing_ = fitted("classifier.kernel"), fitted("classifier.n_inducing")
+    left_out_accuracy_ = fitted("left_out_accuracy")
 
     def __init__(
         self,
@@ -132,8 +190,7 @@ class ClassifierModel(Model):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Learn from labelled rows. NaN marks an empty cell, and text in a frame a category."""
-        X = as_table(X)
-        return self._add(LabelledExamples.none_like(X), X, y, np.empty(0), False)._forget_commands()
+        return self._begin(self._add(None, X, y, np.empty(0), False))
 
     @one_at_a_time
     def partial_fit(self, X: Any, y: Any, classes: Any = None, *, confirmed: bool = False) -> Self:
@@ -143,72 +200,47 @@ class ClassifierModel(Model):
         Rows that are `confirmed` are never suspect, and do not set the threshold for "unknown".
         """
         announced = np.empty(0) if classes is None else labelling.as_labels(classes, len(classes))
-        X = as_table(X)
-        if not hasattr(self, "examples_"):
-            return self._add(LabelledExamples.none_like(X), X, y, announced, confirmed)
-        return self._add(self.examples_, X, y, labelling.join(self.classes_, announced), confirmed)
+        old = self.state.examples if self.is_fitted else None
+        announced = labelling.join(self.classes_, announced) if old else announced
+        self.state_ = self._add(old, X, y, announced, confirmed)
+        return self
 
     @one_at_a_time
     def remove(self, positions: Any) -> Self:
         """Forget the examples at these positions. The result is that of `fit` on the others."""
-        return self._fit(self._examples.among(all_but(positions, len(self._examples.values))))
+        old = self.state.examples
+        self.state_ = self._fit(old.among(all_but(positions, len(old.values))), np.empty(0))
+        return self
+
+    def classify(self, X: Any) -> Classified:
+        """The probabilities of the rows, and which of them are unknown."""
+        state = self.state
+        values = self._read(state.examples.columns, X)
+        return state.predict(values, self.class_weight, self.false_alarm_rate)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """A column for each of `classes_`, given that the row is of a known class."""
-        columns = self._examples.columns
-        values, found = self._read(columns, as_table(X)), self.classifier_
-        seen, counts = np.unique(self.examples_.labels, return_counts=True)
-        probabilities = np.ones((len(values), 1))
-        if len(seen) > 1:
-            probabilities = apply_to_rows(
-                lambda batch: _probabilities(self._posterior, found.calibration, batch),
-                found.scaling,
-                columns,
-                values,
-            )
-        probabilities[without_values(values)] = counts
-        weighted = np.zeros((len(values), len(self.classes_)))
-        weights = labelling.class_weights(self.class_weight, seen, counts)
-        weighted[:, np.searchsorted(self.classes_, seen)] = (probabilities + 1e-30) * weights
-        return weighted / weighted.sum(axis=1, keepdims=True)
+        state = self.state
+        values = self._read(state.examples.columns, X)
+        return state.predict(values, self.class_weight, None).probabilities
 
     def predict(self, X: Any) -> np.ndarray:
         """The likeliest class, or `unknown_label` if a `false_alarm_rate` is set."""
-        return self._answer(X, self.predict_proba(X))
+        return self.labels_of(self.classify(X))
 
-    def _answer(self, X: Any, probabilities: np.ndarray) -> np.ndarray:
-        answers = self.classes_[probabilities.argmax(axis=1)]
-        if self.false_alarm_rate is None:
+    def labels_of(self, found: Classified) -> np.ndarray:
+        """`predict`, for a result of `classify`."""
+        answers = found.classes[found.probabilities.argmax(axis=1)]
+        if found.scores is None:
             return answers
-        if self.novelty_ is None:
-            raise ValueError("this model was fitted without a false_alarm_rate; fit it with one")
-        self.novelty_.false_alarm_rate = self.false_alarm_rate
-        unknown = np.array(self._unknown(self.classes_))
+        unknown = np.array(self._unknown(found.classes))
         if (unknown.dtype.kind == "U") != (answers.dtype.kind == "U") or answers.dtype == bool:
             answers, unknown = answers.astype(object), unknown.astype(object)
-        seen, counts = np.unique(self.examples_.labels, return_counts=True)
-        weights = labelling.class_weights(self.class_weight, seen, counts)
-        # A rare class must be judged by its own threshold even where a common one is likelier.
-        own = probabilities[:, np.searchsorted(self.classes_, seen)]
-        nearest = np.argmax(own / (counts * weights).clip(1e-30), axis=1)
-        novel = self.novelty_.score_samples(X) < self._class_thresholds(self.novelty_)[nearest]
-        return np.where(novel, unknown, answers)
+        return np.where(found.unknown, unknown, answers)
 
-    def _class_thresholds(self, novelty: OneClassModel) -> np.ndarray:
-        """The detector's threshold, lowered for each class that would raise more alarms with it."""
-        seen, codes = np.unique(self.examples_.labels, return_inverse=True)
-        scores, weights, places = (
-            novelty.left_out_scores_,
-            novelty.left_out_weights_,
-            novelty.left_out_positions_,
-        )
-        thresholds = np.full(len(seen), novelty.offset_)
-        for code in range(len(seen)) if places is not None else ():
-            own = (codes[places] == code) & (weights > 0)
-            if own.sum() > 1:  # Left out, a class's only example is of an unknown class.
-                lowest = oneclass.threshold(scores[own], novelty.false_alarm_rate, weights[own])
-                thresholds[code] = min(thresholds[code], lowest)
-        return thresholds
+    def nearest(self, X: Any) -> np.ndarray:
+        columns, known = (state := self.state).examples.columns, state.examples.values
+        return state.classifier.nearest(columns, known, self._read(columns, X))
 
     def _unknown(self, classes: np.ndarray) -> Any:
         label = self.unknown_label
@@ -218,88 +250,71 @@ class ClassifierModel(Model):
         return label
 
     @property
-    def kernel_(self) -> kernels.Kernel:
-        return self.classifier_.kernel
+    def threshold(self) -> Threshold | None:
+        return None if (novelty := self.state.novelty) is None else novelty.threshold
 
-    @property
-    def n_inducing_(self) -> int | None:
-        return low_rank.count_inducing(self.classifier_.condensed)
-
-    @property
-    def example_scores_(self) -> np.ndarray:
-        """By how much each example's own class leads when it is left out, or NaN if unknown."""
-        return (
-            np.full(len(self._examples.values), np.nan) if self.margins_ is None else self.margins_
-        )
-
-    @property
-    def suspects_(self) -> np.ndarray:
-        margins, examples = self.example_scores_, self.examples_
+    def list_examples(self) -> ExampleList:
+        examples, novelty = (state := self.state).examples, state.novelty
+        margins = np.full(len(examples.values), np.nan) if state.margins is None else state.margins
         wrong = doubtful(margins)
         if len(examples.marks.confirmed):
             labelled = np.column_stack([examples.values, grouping.codes(examples.labels)])
             wrong &= ~copies.is_among(labelled, labelled[examples.marks.confirmed])
-        strange = np.empty(0, int) if self.novelty_ is None else self.novelty_.suspects_
+        strange, trusted = (
+            (novelty.inputs.suspects, novelty.learned) if novelty else (NO_POSITIONS,) * 2
+        )
         wrong[strange] = False
-        return np.append(strange, np.flatnonzero(wrong)[np.argsort(margins[wrong], kind="stable")])
+        worst = np.flatnonzero(wrong)[np.argsort(margins[wrong], kind="stable")]
+        return examples.listed(margins, np.append(strange, worst), strange, trusted)
 
     def _add(
-        self, old: LabelledExamples, X: Any, y: Any, announced: np.ndarray, confirmed: bool
-    ) -> Self:
+        self, old: LabelledExamples | None, X: Any, y: Any, announced: np.ndarray, confirmed: bool
+    ) -> ClassifierState:
         require_one_of("inference", self.inference, ("regression", "laplace", "ep"))
         check_kernel_and_scale(self.kernel, self.scale)
-        refuse_too_many(
-            len(old.values) + len(X),
-            self.most_rows if self.inference == "regression" else EXACT_ROWS,
-        )
-        return self._fit(old.extended(self, X, y, confirmed), announced)
+        most = self.most_rows if self.inference == "regression" else EXACT_ROWS
+        return self._fit(self._with_labelled(old, X, y, confirmed, most), announced)
 
-    def _fit(self, examples: LabelledExamples, announced: np.ndarray | None = None) -> Self:
-        """Changes nothing on `self` unless all of it succeeds."""
+    def _fit(self, given: LabelledExamples, announced: np.ndarray) -> ClassifierState:
         require_one_of("likelihood", self.likelihood, tuple(_LIKELIHOODS))
-        values, labels = examples.values, examples.labels
-        seen, codes, counts = np.unique(labels, return_inverse=True, return_counts=True)
-        classes = seen if announced is None else np.unique(labelling.join(seen, announced))
+        originals = given.originals()
+        repeats = originals != np.arange(len(originals))
+        examples, novelty = given.without(np.flatnonzero(repeats)), None
+        seen, codes, counts = np.unique(examples.labels, return_inverse=True, return_counts=True)
+        classes = np.unique(labelling.join(seen, announced))
         labelling.class_weights(self.class_weight, seen, counts)
         if self.inference != "regression" and len(seen) > 2:
-            refuse_too_many(len(values), int((_MOST_ENTRIES / len(seen)) ** 0.5))
-        novelty = None
+            refuse_too_many(len(codes), int((_MOST_ENTRIES / len(seen)) ** 0.5))
         if self.false_alarm_rate is not None:
             require_rate(self.false_alarm_rate)
             self._unknown(classes)
-            options: Any = {"kernel": self.kernel, "scale": self.scale, "ordered": False}
-            novelty = OneClassModel(self.false_alarm_rate, **options)
-            novelty._fit(examples.as_normal(np.ones(len(values), bool)), codes)
+            normal = given.as_normal(np.ones_like(repeats))
+            recipe = Recipe(self.kernel, self.scale, ordered=False)
+            novelty = fitting.fit(recipe, normal, grouping.codes(given.labels))
+            novelty.threshold.warn_if_too_few(self.false_alarm_rate, stacklevel=4)
 
-        found = self._design(examples, codes, counts)
-        fitted: Any
-        sample = np.arange(len(codes))
-        if len(values) <= EXACT_ROWS:
-            fitted = posterior = _condition(found, examples)
-        else:
-            refuse_too_many(len(values), _MOST_ENTRIES // len(seen))
-            fitted, sample = (
-                _through_inducing(found, examples, codes),
-                seeded_sample(len(codes), _LINK_ROWS),
-            )
-            fitted, codes = fitted.for_rows(*pad(sample)), codes[sample]
-            found = dataclasses.replace(found, condensed=fitted.condensed(variance=False))
+        found, sample = self._design(examples, codes, counts), np.arange(len(codes))
+        posterior: gp.Posterior
+        if len(codes) <= EXACT_ROWS:
             posterior = _condition(found, examples)
-        found = dataclasses.replace(found, calibration=_calibrate(found, fitted, codes, counts))
-        left_out = np.asarray(gp.leave_one_out(fitted)[0])[: len(codes)]
-        guesses = left_out.argmax(axis=1) if len(seen) > 2 else left_out[:, 0] > 0
-        correct = (guesses == codes)[counts[codes] > 1]
-        self.left_out_accuracy_ = float(correct.mean()) if len(correct) else np.nan
-        self.margins_ = np.full(len(values), np.nan)
+        else:
+            refuse_too_many(len(codes), _MOST_ENTRIES // len(seen))
+            sample = seeded_sample(len(codes), _LINK_ROWS)
+            posterior = sparse = _through_inducing(found, examples, codes).for_rows(*pad(sample))
+            found = dataclasses.replace(found, condensed=sparse.condensed(variance=False))
+        codes, margins = codes[sample], np.full(len(repeats), np.nan)
+        found = dataclasses.replace(found, calibration=_calibrate(found, posterior, codes, counts))
+        lead = label_margins(np.asarray(gp.leave_one_out(posterior)[0])[: len(codes)], codes)
+        correct = (lead > 0)[counts[codes] > 1]
         # With one classmate, there is no telling which of the two is wrong.
-        self.margins_[sample] = np.where(counts[codes] > 2, label_margins(left_out, codes), np.nan)
-        self.examples_, self.classifier_, self._posterior = examples, found, posterior
-        self.classes_, self.novelty_ = classes, novelty
-        self.log_evidence_ = float(fitted.log_evidence)
-        return self
-
-    def _restore(self) -> None:
-        self._posterior = _condition(self.classifier_, self.examples_)
+        margins[np.flatnonzero(~repeats)[sample]] = np.where(counts[codes] > 2, lead, np.nan)
+        measures = float(posterior.log_evidence), float(correct.mean()) if len(correct) else np.nan
+        state = ClassifierState(
+            given, found, classes, novelty, *measures, margins[originals], np.flatnonzero(repeats)
+        )
+        if found.condensed is None:
+            vars(state)["posterior"] = posterior
+        return state
 
     def _design(
         self, examples: LabelledExamples, codes: np.ndarray, counts: np.ndarray
@@ -328,11 +343,9 @@ class ClassifierModel(Model):
         return Classifier(scale, cast(kernel), float(noise), self.inference, cast(likelihood))
 
 
-def _through_inducing(found: Classifier, examples: LabelledExamples, codes: np.ndarray) -> Any:
-    rows, classes = (
-        scale_rows(found.scaling, examples.columns.expand(examples.values)),
-        max(int(codes.max()) + 1, 2),
-    )
+def _through_inducing(found: Classifier, examples: LabelledExamples, codes: np.ndarray) -> LowRank:
+    rows = found.scaled(examples.columns, examples.values)
+    classes = max(int(codes.max()) + 1, 2)
     inducing = bucket(int(min(len(rows) / 3.2, (_LOW_RANK_WORK / len(rows)) ** 0.5)))
     y = np.asarray(gp.one_against_all(jax.device_put(codes), classes), np.int8)
     return low_rank.regress(
@@ -341,10 +354,10 @@ def _through_inducing(found: Classifier, examples: LabelledExamples, codes: np.n
 
 
 def _condition(found: Classifier, examples: LabelledExamples) -> gp.Posterior:
-    if found.condensed is not None:
-        return cast(found.condensed).posterior(cast(found.kernel), found.noise)
+    if (posterior := found.low_rank_posterior()) is not None:
+        return posterior
     seen, codes = np.unique(examples.labels, return_inverse=True)
-    x, mask = pad(scale_rows(found.scaling, examples.columns.expand(examples.values)))
+    x, mask = pad(found.scaled(examples.columns, examples.values))
     options = {"noise": found.noise, "likelihood": cast(found.likelihood), "mask": mask}
     count = max(len(seen), 2)
     return checked(

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from jaxfew.estimators.threshold import Threshold
 from jaxfew.oneclass import drift
 
 _LEVEL = 0.005  # Half of the promised 1%, because the effective numbers of rows are estimates.
 _LEAST_SHIFT = 0.2  # Large batches reveal shifts that are too small to matter.
-_LEAST_BEYOND = 0.6
+_LEAST_GROSS = 0.6
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,32 +30,32 @@ class DriftTest:
     """Takes a batch block by block, in bounded memory.
 
     Args:
-        scores: The left-out scores.
-        weights: How much of an independent example each of those is.
+        threshold: It has the left-out scores.
         features: The training rows, for a model that has columns to name.
         names: The column of each feature.
         times: For each feature, how many rows count as one independent row.
-        trending: Which features are amounts beyond a trend's limits, and so 0 in training.
+        gross: The features that count only if most rows change, such as the amounts
+            beyond a trend's limits, which are 0 in training.
     """
 
     def __init__(
         self,
-        scores: np.ndarray,
-        weights: np.ndarray,
+        threshold: Threshold,
         features: np.ndarray | None = None,
         names: Sequence[str] = (),
         times: np.ndarray | float = 1.0,
-        trending: np.ndarray | bool = False,
+        gross: np.ndarray | bool = False,
     ) -> None:
-        scores, weights = scores[weights > 0], weights[weights > 0]
+        weights = np.ones(len(threshold.scores)) if threshold.weights is None else threshold.weights
+        scores, weights = threshold.scores[weights > 0], weights[weights > 0]
         parts = [scores[:, None]] if features is None else [scores[:, None], features]
         self._names, self._edges = names, list(map(drift.bin_edges, parts))
         self._training = self._count(parts)
         self._batch, self._groups = np.zeros_like(self._training), set[str]()
         together = max(1 / weights.mean(), np.max(times, initial=1))
-        trending = np.broadcast_to(trending, len(names))
-        self._times = np.append(together, np.where(trending, 1, times))
-        self._least = np.append(_LEAST_SHIFT, np.where(trending, _LEAST_BEYOND, _LEAST_SHIFT))
+        gross = np.broadcast_to(gross, len(names))
+        self._times = np.append(together, np.where(gross, 1, times))
+        self._least = np.append(_LEAST_SHIFT, np.where(gross, _LEAST_GROSS, _LEAST_SHIFT))
 
     def _count(self, parts: list[np.ndarray]) -> np.ndarray:
         return np.vstack(list(map(drift.count_below, parts, self._edges)))
@@ -75,3 +76,9 @@ class DriftTest:
         moved = np.maximum(down, up)[1:]
         order = np.argsort(-moved, kind="stable")[: np.sum(moved > 1)]
         return Drift(list(dict.fromkeys(self._names[each] for each in order)), bool(down[0] > 1))
+
+
+def drift_in_scores(threshold: Threshold, scores: np.ndarray) -> Drift:
+    test = DriftTest(threshold)
+    test.add(scores)
+    return test.result()

@@ -1,76 +1,63 @@
 """Any of the estimators on images, with features and a kernel that suit each other."""
 
 import copy
+import dataclasses
 import functools
-import itertools
+import types
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, Self
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 
-from jaxfew import kernels, scaling
-from jaxfew.estimators import actions, copies, features, words
-from jaxfew.estimators import labels as labelling
+from jaxfew import kernels
+from jaxfew.common import labels as labelling
+from jaxfew.common.checks import all_but, refuse_too_many, require, require_positive
+from jaxfew.common.model import Method, one_at_a_time
+from jaxfew.errors import InputError
+from jaxfew.estimators.base import Estimator, ExampleList, TakesFiles, fitted
 from jaxfew.estimators.classifier import ClassifierModel
-from jaxfew.estimators.detector import Recipe
-from jaxfew.estimators.drift import Drift
-from jaxfew.estimators.extraction import Extractor, as_items, rows_of
-from jaxfew.estimators.model import (
-    Model,
-    all_but,
-    one_at_a_time,
-    refuse_too_many,
-    require,
-    require_positive,
-)
-from jaxfew.estimators.one_class import OneClassModel
-from jaxfew.estimators.parts import squared_distances
-from jaxfew.estimators.screening import ALL_CONFIRMED
-from jaxfew.estimators.thumbnails import Thumbnails
+from jaxfew.estimators.defects.parts import squared_distances
+from jaxfew.estimators.drift import Drift, drift_in_scores
+from jaxfew.estimators.novelty.detector import Recipe
+from jaxfew.estimators.novelty.estimator import OneClassModel
+from jaxfew.estimators.tables import copies
+from jaxfew.estimators.tables.estimator import TableEstimator
+from jaxfew.estimators.threshold import ALL_CONFIRMED
 from jaxfew.estimators.transfer import TransferModel
-from jaxfew.optimize.ranges import as_float
+from jaxfew.features import Encoder, encoders_for
+from jaxfew.features.backbone import Backbone
+from jaxfew.features.encoder import as_items, rows_of
+from jaxfew.features.thumbnails import Thumbnails
+from jaxfew.kernels.for_images import gaussian_blocks
 
-EXTRACTORS: dict[str, Any] = {
-    kind.title: kind
-    for kind in (
-        features.DinoExtractor,
-        words.SiftExtractor,
-        features.PhogExtractor,
-        features.HogExtractor,
-        features.PixelExtractor,
-        actions.MotionExtractor,
-        words.DepthExtractor,
-    )
-}
-
-_TAKE_IMAGES = (
-    "predict",
-    "predict_proba",
-    "decision_function",
-    "score_samples",
-    "p_values",
-    "score",
-)
+Change = Callable[[Any], object]
+"""Fits the estimator that it is given, or changes its examples."""
 
 
-def extractors_for(wanted: Any, **dino: Any) -> list[Extractor]:
-    """From names, as in "dino,sift", or transformers. DINOv2 gets the keyword arguments."""
-    parts = wanted.split(",") if isinstance(wanted, str) else wanted
-    found = []
-    for part in parts if isinstance(parts, list | tuple) else [parts]:
-        if isinstance(part, Extractor):
-            found.append(type(part)(**part._parameters()))
-            continue
-        name = str(part).strip().casefold()
-        require("features", part, name in EXTRACTORS, f"one or more of {', '.join(EXTRACTORS)}")
-        found.append(EXTRACTORS[name](**(dino if name == "dino" else {})))
-    require("features", wanted, bool(found), "at least one kind")
-    if len({each.extensions for each in found}) > 1:
-        raise ValueError("features of images and of videos cannot be combined")
-    return found
+@dataclasses.dataclass(frozen=True)
+class ImageState:
+    estimator: TableEstimator[Any]
+    encoders: list[Encoder]
+    thumbnails: Thumbnails
 
 
-class ImageModel(Model):
+@dataclasses.dataclass(frozen=True)
+class _IfEstimatorHas:
+    """A method that exists only if the estimator has it too, as scikit-learn's tools expect."""
+
+    method: Callable[..., Any]
+
+    def __get__(self, model: "ImageModel | None", owner: type) -> Any:
+        if model is not None:
+            getattr(model.learner, self.method.__name__)
+        return self.method if model is None else types.MethodType(self.method, model)
+
+
+def _if_estimator_has(method: Method) -> Method:
+    return cast(Method, _IfEstimatorHas(method))
+
+
+class ImageModel(TakesFiles[ImageState]):
     """An estimator that takes paths, arrays, Pillow images or a folder in place of rows.
 
     It has the estimator's methods and fitted attributes. Unlike a `Pipeline`, it can be
@@ -94,31 +81,35 @@ class ImageModel(Model):
         ['day']
     """
 
-    estimator_name, fitted_last = "OnImages", "estimator_"
-    estimator_: Any
-    extractors_: list[Extractor]
-    thumbnails_: Thumbnails
+    estimator_name = "OnImages"
+    default_estimator: ClassVar[type[OneClassModel]] = OneClassModel
+    estimator_, extractors_ = fitted("estimator"), fitted("encoders")
+    threshold = fitted("estimator.threshold")
 
-    def __init__(self, estimator: Any = None, features: Any = "dino") -> None:
+    def __init__(
+        self, estimator: TableEstimator[Any] | None = None, features: Any = "dino"
+    ) -> None:
         self.estimator = estimator
         self.features = features
 
     def fit(self, X: Any, y: Any = None, **options: Any) -> Self:
         """The options, such as `groups`, go to the estimator."""
-        given = OneClassModel() if self.estimator is None else self.estimator
-        takes_rows = isinstance(given, Model) and not isinstance(given, Extractor | ImageModel)
-        require("estimator", given, takes_rows, "one of jaxfew's estimators for tables")
-        items, extractors = as_items(X, self.extensions), extractors_for(self.features)
-        refuse_too_many(len(items), given.most_rows)
-        thumbnails = Thumbnails.of(items)  # First, since that finds a damaged file soonest.
-        labels = None if isinstance(given, OneClassModel) else y
-        rows = _rows([each.fit(items, labels) for each in extractors], items)
-        estimator = type(given)(**given._parameters())
-        self.estimator_ = self._learn(
-            estimator, extractors, rows, y, lambda each: each.fit(rows, y, **options)
+        given = self._given
+        require(
+            "estimator",
+            given,
+            isinstance(given, TableEstimator),
+            "one of jaxfew's estimators for tables",
         )
-        self.extractors_, self.thumbnails_ = extractors, thumbnails
-        return self
+        items, encoders = as_items(X, self.extensions), encoders_for(self.features)
+        refuse_too_many(len(items), given.most_rows)
+        # First, since that finds a damaged file soonest.
+        thumbnails = Thumbnails.of(items, encoders[0].preview)
+        labels = None if isinstance(given, OneClassModel) else y
+        rows = _rows([each.fit(items, labels) for each in encoders], items)
+        state = ImageState(type(given)(**given.parameters), encoders, thumbnails)
+        self._learn(state, rows, y, lambda estimator: estimator.fit(rows, y, **options))
+        return self._begin(state)
 
     @one_at_a_time
     def partial_fit(self, X: Any, y: Any = None, **options: Any) -> Self:
@@ -126,13 +117,14 @@ class ImageModel(Model):
 
         The options, such as `confirmed`, go to the estimator.
         """
-        if not hasattr(self, "estimator_"):
+        if not self.is_fitted:
             if options.pop("confirmed", False):
-                raise ValueError(ALL_CONFIRMED)
+                raise InputError(ALL_CONFIRMED)
             return self.fit(X, y, **options)
-        items, known = as_items(X, self.extensions), self._examples.values
+        items, known = as_items(X, self.extensions), self.examples_.values
         refuse_too_many(len(items) + len(known), self.estimator_.most_rows)
-        thumbnails, rows = self.thumbnails_ + Thumbnails.of(items), self._new_rows(items)
+        thumbnails = self.thumbnails_ + Thumbnails.of(items, self.preview)
+        rows = self._new_rows(items)
         return self._change(
             np.vstack([known, rows]), thumbnails, lambda each: each.partial_fit(rows, y, **options)
         )
@@ -140,145 +132,162 @@ class ImageModel(Model):
     @one_at_a_time
     def remove(self, positions: Any) -> Self:
         """Forget the images at these positions, with their features and thumbnails."""
-        kept = all_but(positions, len(self._examples.values))
-        rows, thumbnails = self._examples.values[kept], self.thumbnails_.among(kept)
-        return self._change(rows, thumbnails, lambda each: each.remove(positions))
+        kept = all_but(positions, len(known := self.examples_.values))
+        return self._change(
+            known[kept], self.thumbnails_.among(kept), lambda each: each.remove(positions)
+        )
 
+    @_if_estimator_has
     @one_at_a_time
     def calibrate(self, X: Any, **options: Any) -> Self:
         """Add known anomalies to a novelty detector, which tunes its kernel weights on them.
 
         A normal image that is among them changes sides.
         """
-        rows, known = self._new_rows(X), self._examples.values
+        rows, known = self._new_rows(X), self.examples_.values
         kept = ~copies.sole_matches(known, rows)
         thumbnails = self.thumbnails_.among(kept)
         return self._change(known[kept], thumbnails, lambda each: each.calibrate(rows, **options))
 
+    def predict(self, X: Any, *arguments: Any, **options: Any) -> np.ndarray:
+        """The estimator's `predict`, on the images' features."""
+        return self._on_features("predict", X, *arguments, **options)
+
+    @_if_estimator_has
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """The estimator's `predict_proba`, on the images' features."""
+        return self._on_features("predict_proba", X)
+
+    @_if_estimator_has
+    def decision_function(self, X: Any, *arguments: Any, **options: Any) -> np.ndarray:
+        """The estimator's `decision_function`, on the images' features."""
+        return self._on_features("decision_function", X, *arguments, **options)
+
+    @_if_estimator_has
+    def score_samples(self, X: Any, *arguments: Any, **options: Any) -> np.ndarray:
+        """The estimator's `score_samples`, on the images' features."""
+        return self._on_features("score_samples", X, *arguments, **options)
+
+    @_if_estimator_has
+    def p_values(self, X: Any, *arguments: Any, **options: Any) -> np.ndarray:
+        """The estimator's `p_values`, on the images' features."""
+        return self._on_features("p_values", X, *arguments, **options)
+
+    @_if_estimator_has
+    def score(self, X: Any, *arguments: Any, **options: Any) -> float:
+        """The estimator's `score`, on the images' features."""
+        return self._on_features("score", X, *arguments, **options)
+
+    @_if_estimator_has
     def drift(self, X: Any) -> Drift:
         """Test whether these images as a whole still score as the training images did."""
-        scores, test = self.score_samples(X), self.estimator_.score_drift_test()
-        test.add(scores)
-        return test.result()
+        return drift_in_scores(self.threshold, self.score_samples(X))
+
+    def transform(self, X: Any) -> np.ndarray:
+        """The rows that the estimator sees."""
+        return _rows(self.state.encoders, as_items(X, self.extensions))
+
+    def describe(self, item: Any) -> np.ndarray:
+        """The row of one image."""
+        return _describe(self.state.encoders, item)
+
+    def preview(self, item: Any, side: int) -> np.ndarray:
+        return self.state.encoders[0].preview(item, side)
+
+    def windows(self, video: Any, seconds: float) -> Iterator[tuple[float, float, np.ndarray]]:
+        """The start, end and row of each stretch of a video. `estimator_` takes those rows."""
+        encoder, *others = self.state.encoders
+        require("features", self.features, not others, "of one kind, to score windows of time")
+        stretches = encoder.windows(video, seconds)
+        return ((start, end, encoder.for_kernel(row)) for start, end, row in stretches)
+
+    def list_examples(self) -> ExampleList:
+        state = self.state
+        return state.estimator.list_examples()._replace(names=state.thumbnails.names)
+
+    @property
+    def learner(self) -> Estimator[Any]:
+        return self.state.estimator if self.is_fitted else self._given
+
+    @property
+    def extensions(self) -> tuple[str, ...]:
+        return encoders_for(self.features)[0].extensions
+
+    @property
+    def backbones(self) -> list[Backbone]:
+        return [backbone for each in self.state.encoders for backbone in each.backbones]
+
+    def __getattr__(self, name: str) -> Any:
+        """The estimator's fitted attributes are this model's too."""
+        if name == "state" or (name.endswith("_") and not name.startswith("_")):
+            self._require_fitted()
+            return getattr(self.state_.estimator, name)
+        raise AttributeError(f"{self.estimator_name} has no attribute {name!r}")
+
+    @property
+    def _given(self) -> TableEstimator[Any]:
+        return self.default_estimator() if self.estimator is None else self.estimator
+
+    def _on_features(self, method: str, X: Any, *arguments: Any, **options: Any) -> Any:
+        rows = _rows((state := self.state).encoders, as_items(X, self.extensions))
+        return getattr(state.estimator, method)(rows, *arguments, **options)
 
     def _new_rows(self, X: Any) -> np.ndarray:
         """As `transform`, but a known photo gets exactly its known row, on any machine."""
-        rows, examples = self.transform(X).astype(float), self._examples
-        known = np.vstack([examples.values, getattr(examples, "anomalies", rows[:0])])
+        rows, known = self.transform(X).astype(float), self.examples_.values
+        if isinstance(self.learner, OneClassModel):
+            known = np.vstack([known, self.examples_.anomalies])
         for part in np.array_split(rows, -(-len(rows) * len(known) // 2**24)):
             same = squared_distances(part, known) == 0
             part[same.any(axis=1)] = known[same.argmax(axis=1)[same.any(axis=1)]]
         return rows
 
-    def _change(self, rows: np.ndarray, thumbnails: Thumbnails, change: Callable[..., Any]) -> Self:
+    def _change(self, rows: np.ndarray, thumbnails: Thumbnails, change: Change) -> Self:
         """`rows` and `thumbnails` are those of the examples after the `change`."""
-        estimator = copy.copy(self.estimator_)
-        self.estimator_ = self._learn(estimator, self.extractors_, rows, None, change)
-        self.thumbnails_ = thumbnails
+        state = ImageState(copy.copy(self.estimator_), self.state.encoders, thumbnails)
+        self._learn(state, rows, None, change)
+        self.state_ = state
         return self
 
-    def _learn(
-        self,
-        estimator: Any,
-        extractors: list[Extractor],
-        rows: np.ndarray,
-        y: Any,
-        change: Callable[..., Any],
-    ) -> Any:
+    def _learn(self, state: ImageState, rows: np.ndarray, y: Any, change: Change) -> None:
         """Apply the `change` with a kernel that suits the rows, apart from the suspects."""
-        transfers = isinstance(estimator, TransferModel)
-        if len(rows) and (y is not None or not transfers):
-            self._suit(estimator, extractors, rows, y)
+        estimator = state.estimator
+        if len(rows) and (y is not None or not isinstance(estimator, TransferModel)):
+            self._suit(state, rows, y)
         if isinstance(estimator, OneClassModel) and estimator.window == 1:
             estimator.ordered = bool(estimator.ordered)  # Files are sorted by name, not by time.
         change(estimator)
         if isinstance(estimator, OneClassModel) and len(suspects := estimator.suspects_):
-            self._suit(estimator, extractors, np.delete(rows, suspects, axis=0), y)
+            self._suit(state, np.delete(rows, suspects, axis=0), y)
             estimator.remove([])
-        return estimator
 
-    def transform(self, X: Any) -> np.ndarray:
-        """The rows that the estimator sees."""
-        self._require_fitted()
-        return _rows(self.extractors_, as_items(X, self.extensions))
-
-    def describe(self, item: Any) -> np.ndarray:
-        """The row of one image."""
-        return _describe(self.extractors_, item)
-
-    def windows(self, video: Any, seconds: float) -> Iterator[tuple[float, float, np.ndarray]]:
-        """The start, end and row of each stretch of a video. `estimator_` takes those rows."""
-        (extractor,) = self.extractors_
-        stretches = extractor.windows(video, seconds)  # type: ignore[attr-defined]
-        return ((start, end, extractor.for_kernel(row)) for start, end, row in stretches)
-
-    @property
-    def extensions(self) -> tuple[str, ...]:
-        """Of the files that a folder contributes."""
-        return extractors_for(self.features)[0].extensions
-
-    @property
-    def _examples(self) -> Any:
-        self._require_fitted()
-        return self.estimator_.examples_
-
-    def __getattr__(self, name: str) -> Any:
-        own = vars(self)
-        if name in _TAKE_IMAGES and hasattr(own.get("estimator") or OneClassModel, name):
-
-            def on_images(X: Any, *arguments: Any, **options: Any) -> Any:
-                rows = self.transform(X)
-                return getattr(self.estimator_, name)(rows, *arguments, **options)
-
-            on_images.__name__ = name
-            return on_images
-        if name.endswith("_") and not name.startswith("_") and "estimator_" in own:
-            return getattr(own["estimator_"], name)
-        raise AttributeError(f"{self.estimator_name} has no attribute {name!r}")
-
-    def _suit(self, estimator: Any, extractors: list[Extractor], rows: np.ndarray, y: Any) -> None:
+    def _suit(self, state: ImageState, rows: np.ndarray, y: Any) -> None:
         """Features of one kind share a unit, so they are not scaled one by one."""
-        given = OneClassModel() if self.estimator is None else self.estimator
-        if "kernel" not in given._parameters() or given.kernel is not None or given.scale != "auto":
+        estimator, titles = state.estimator, [each.title for each in state.encoders]
+        if self._given.kernel is not None or self._given.scale != "auto":
             return
         estimator.scale = "none"
         # Pixels are the table that the classifier's own kernel was made for.
-        if isinstance(estimator, ClassifierModel) and [each.title for each in extractors] == [
-            "pixels"
-        ]:
+        if isinstance(estimator, ClassifierModel) and titles == ["pixels"]:
             return
-        edges = [0, *itertools.accumulate(each.n_features_out_ for each in extractors)]
         sharpness = 1.0 if isinstance(estimator, TransferModel) else 0.3
         if isinstance(estimator, OneClassModel):
             require_positive("gamma", estimator.gamma)
             sharpness *= estimator.gamma / Recipe().gamma
-        parts = [
-            kernels.Gaussian(as_float(sharpness / (spread if spread > 1e-10 else 1)))
-            for spread in (
-                scaling.total_variance(rows[:, a:b].astype(float))
-                for a, b in itertools.pairwise(edges)
-            )
-        ]
-        columns = itertools.starmap(range, itertools.pairwise(edges))
-        estimator.kernel = (
-            kernels.WeightedSum(map(kernels.OnColumns, columns, parts)) if parts[1:] else parts[0]
-        )
-        if isinstance(estimator, TransferModel) and parts[1:]:
+        widths = [each.n_features_out_ for each in state.encoders]
+        estimator.kernel = kernel = gaussian_blocks(rows.astype(float), widths, sharpness)
+        if isinstance(estimator, TransferModel) and isinstance(kernel, kernels.WeightedSum):
             # The kinds that tell the older classes apart will serve the new one too.
             sample = labelling.stratified_sample(np.unique(y, return_inverse=True)[1], 1024)
-            older = ClassifierModel(kernel=estimator.kernel).fit(
-                rows[sample], np.asarray(y)[sample]
-            )
-            weights = np.asarray(older.kernel_.weights)  # type: ignore[attr-defined]
-            estimator.kernel = kernels.WeightedSum(
-                estimator.kernel.kernels, weights / weights.sum()
-            )
+            older = ClassifierModel(kernel=kernel).fit(rows[sample], np.asarray(y)[sample])
+            weights = np.asarray(older.kernel_.weights)
+            estimator.kernel = kernels.WeightedSum(kernel.kernels, weights / weights.sum())
 
 
-def _describe(extractors: list[Extractor], item: Any) -> np.ndarray:
-    return np.concatenate([each.for_kernel(each.describe(item)) for each in extractors])
+def _describe(encoders: list[Encoder], item: Any) -> np.ndarray:
+    return np.concatenate([each.for_kernel(each.describe(item)) for each in encoders])
 
 
-def _rows(extractors: list[Extractor], items: Sequence[Any]) -> np.ndarray:
-    width = sum(each.n_features_out_ for each in extractors)
-    return rows_of(functools.partial(_describe, extractors), items, width)
+def _rows(encoders: list[Encoder], items: Sequence[Any]) -> np.ndarray:
+    width = sum(each.n_features_out_ for each in encoders)
+    return rows_of(functools.partial(_describe, encoders), items, width)

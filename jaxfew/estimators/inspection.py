@@ -59,10 +59,8 @@ class Inspection:
         )
         shape = shape or self.shape
         scale = np.tile([shape[1] / self.shape[1], shape[0] / self.shape[0]], 2)
-        (left, top), (right, bottom) = (
-            np.floor(self.area * scale)[:2].astype(int),
-            np.ceil(scale * self.area - 1e-6)[2:].astype(int),
-        )
+        (left, top) = np.floor(self.area * scale)[:2].astype(int)
+        (right, bottom) = np.ceil(scale * self.area - 1e-6)[2:].astype(int)
         heat, grid = np.zeros(shape, np.float32), Image.fromarray(shown.astype(np.float32))
         heat[top:bottom, left:right] = np.asarray(
             grid.resize((right - left, bottom - top), Image.Resampling.BILINEAR)

@@ -10,14 +10,14 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, OutlierMixin, TransformerMixin
 from sklearn.utils import get_tags
 
-from jaxfew.estimators import actions, features, words
 from jaxfew.estimators.classifier import ClassifierModel
-from jaxfew.estimators.defects import DefectModel
-from jaxfew.estimators.extraction import Extractor
-from jaxfew.estimators.forest import ForestModel
+from jaxfew.estimators.defects.estimator import DefectModel
+from jaxfew.estimators.forest.estimator import ForestModel
 from jaxfew.estimators.images import ImageModel
-from jaxfew.estimators.one_class import OneClassModel
+from jaxfew.estimators.novelty.estimator import OneClassModel
 from jaxfew.estimators.transfer import TransferModel
+from jaxfew.features import motion, whole_images, words
+from jaxfew.features.encoder import Encoder
 
 
 class _AllowsGaps(BaseEstimator):
@@ -46,7 +46,7 @@ class TransferGP(TransferModel, ClassifierMixin, _AllowsGaps):
         """The ROC AUC of the target against all other labels."""
         from sklearn.metrics import roc_auc_score
 
-        return roc_auc_score(np.asarray(y) == self.borrower_.target, self.score_samples(X))
+        return roc_auc_score(np.asarray(y) == self.target_, self.score_samples(X))
 
 
 class _TakesImages(BaseEstimator):
@@ -58,6 +58,7 @@ class _TakesImages(BaseEstimator):
 
 class OnImages(ImageModel, _TakesImages):
     __doc__ = ImageModel.__doc__
+    default_estimator = OneClassGP
 
     def __sklearn_tags__(self) -> Any:
         tags, inner = super().__sklearn_tags__(), get_tags(self.estimator or OneClassGP())
@@ -69,36 +70,36 @@ class DefectDetector(DefectModel, OutlierMixin, _TakesImages):
     __doc__ = DefectModel.__doc__
 
 
-class _Transforms(Extractor, TransformerMixin, _TakesImages):
+class _Transforms(Encoder, TransformerMixin, _TakesImages):
     # `set_output` wraps only a method that a subclass of `TransformerMixin` defines itself.
     def transform(self, X: Any) -> np.ndarray:
         """A row of features for each image."""
         return super().transform(X)
 
 
-class DepthWords(_Transforms, words.DepthExtractor):
-    __doc__ = words.DepthExtractor.__doc__
+class DepthWords(_Transforms, words.DepthEncoder):
+    __doc__ = words.DepthEncoder.__doc__
 
 
-class DinoFeatures(_Transforms, features.DinoExtractor):
-    __doc__ = features.DinoExtractor.__doc__
+class DinoFeatures(_Transforms, whole_images.DinoEncoder):
+    __doc__ = whole_images.DinoEncoder.__doc__
 
 
-class PhogFeatures(_Transforms, features.PhogExtractor):
-    __doc__ = features.PhogExtractor.__doc__
+class PhogFeatures(_Transforms, whole_images.PhogEncoder):
+    __doc__ = whole_images.PhogEncoder.__doc__
 
 
-class HogFeatures(_Transforms, features.HogExtractor):
-    __doc__ = features.HogExtractor.__doc__
+class HogFeatures(_Transforms, whole_images.HogEncoder):
+    __doc__ = whole_images.HogEncoder.__doc__
 
 
-class PixelFeatures(_Transforms, features.PixelExtractor):
-    __doc__ = features.PixelExtractor.__doc__
+class PixelFeatures(_Transforms, whole_images.PixelEncoder):
+    __doc__ = whole_images.PixelEncoder.__doc__
 
 
-class MotionWords(_Transforms, actions.MotionExtractor):
-    __doc__ = actions.MotionExtractor.__doc__
+class MotionWords(_Transforms, motion.MotionEncoder):
+    __doc__ = motion.MotionEncoder.__doc__
 
 
-class SiftWords(_Transforms, words.SiftExtractor):
-    __doc__ = words.SiftExtractor.__doc__
+class SiftWords(_Transforms, words.SiftEncoder):
+    __doc__ = words.SiftEncoder.__doc__

@@ -1,13 +1,16 @@
-"""A conformal threshold on left-out scores, for every detector of novelty."""
+"""A conformal threshold on left-out scores, for every estimator that has a false-alarm rate."""
 
+import dataclasses
 import warnings
-from typing import Any
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from jaxfew import oneclass
-from jaxfew.estimators.drift import Drift, DriftTest
-from jaxfew.estimators.model import Model, require_rate
+from jaxfew.common.checks import require_rate
+
+NO_VALUES_SCORE = -1e6  # Filled in, a row without any value would look perfectly typical.
+ALL_CONFIRMED = "confirmed examples do not set the threshold, and this would leave no others"
 
 
 class FewExamplesWarning(UserWarning):
@@ -19,61 +22,55 @@ def examples_needed(false_alarm_rate: float) -> int:
     return int(np.ceil(1 / false_alarm_rate - 1 - 1e-9))
 
 
-class Thresholded(Model):
-    """A subclass has `score_samples`, to which the methods here pass their other arguments."""
+class Verdicts(NamedTuple):
+    scores: np.ndarray
+    alarms: np.ndarray
+    offset: float
+    """The score at the threshold."""
 
-    false_alarm_rate: float
-    left_out_scores_: np.ndarray
-    left_out_weights_: np.ndarray
-    score_samples: Any
 
-    def decision_function(self, X: Any, *more: Any, **options: Any) -> np.ndarray:
-        """`score_samples` less `offset_`: negative for what is novel."""
-        return self.score_samples(X, *more, **options) - self.offset_
+@dataclasses.dataclass(frozen=True)
+class Threshold:
+    scores: np.ndarray
+    """Those of left-out examples that should raise no alarm."""
+    weights: np.ndarray | None
+    """How much of an independent example each of them is. None is 1."""
+    positions: np.ndarray | None
+    """Which examples they are, if that is known."""
+    sign: int = 1
+    """Alarms are low scores if it is 1, as among normal rows, and high ones if it is -1."""
 
-    def predict(self, X: Any, *more: Any, **options: Any) -> np.ndarray:
-        """1 for normal and -1 for novel."""
-        return np.where(self.decision_function(X, *more, **options) < 0, -1, 1)
+    @classmethod
+    def unreachable(cls) -> Self:
+        """That of a single example. Nothing is stranger, so nothing is flagged."""
+        return cls(np.full(1, -np.inf), np.ones(1), None)
 
-    def p_values(self, X: Any, *more: Any, **options: Any) -> np.ndarray:
-        """How often a normal example would be at least this unusual."""
-        return self.p_values_of(self.score_samples(X, *more, **options))
+    def offset(self, rate: float) -> float:
+        require_rate(rate)
+        return self.sign * float(oneclass.threshold(self.sign * self.scores, rate, self.weights))
 
-    def p_values_of(self, scores: np.ndarray) -> np.ndarray:
-        """`p_values`, for results of `score_samples`."""
-        return np.asarray(oneclass.p_values(self.left_out_scores_, scores, self.left_out_weights_))
+    def promised_rate(self, rate: float) -> float:
+        require_rate(rate)
+        return float(oneclass.promised_rate(self.scores, rate, self.weights))
 
-    def drift(self, X: Any) -> Drift:
-        """Test whether this batch as a whole still looks like the training data.
+    def p_values(self, scores: np.ndarray) -> np.ndarray:
+        return oneclass.p_values(self.sign * self.scores, self.sign * scores, self.weights)
 
-        The result is true for at most 1% of the batches that have not drifted.
-        """
-        test = self.score_drift_test()
-        test.add(self.score_samples(X))
-        return test.result()
+    def judge(self, scores: np.ndarray, rate: float) -> Verdicts:
+        offset = self.offset(rate)
+        return Verdicts(scores, self.sign * scores < self.sign * offset, offset)
 
-    def score_drift_test(self) -> DriftTest:
-        """A test for drift that takes the results of `score_samples` block by block."""
-        self._require_fitted()
-        return DriftTest(self.left_out_scores_, self.left_out_weights_)
+    def by_example(self, count: int) -> np.ndarray:
+        """The score of each of so many examples, or NaN where it has none."""
+        scores = np.full(count, np.nan)
+        if self.positions is not None or count == len(self.scores):
+            scores[slice(None) if self.positions is None else self.positions] = self.scores
+        return scores
 
-    @property
-    def offset_(self) -> float:
-        return float(oneclass.threshold(*self._calibration()))
-
-    @property
-    def promised_rate_(self) -> float:
-        return float(oneclass.promised_rate(*self._calibration()))
-
-    def _calibration(self) -> tuple[Any, float, Any]:
-        require_rate(self.false_alarm_rate)
-        return self.left_out_scores_, self.false_alarm_rate, self.left_out_weights_
-
-    def _warn_if_too_few(self, stacklevel: int) -> None:
-        if 0 < self.false_alarm_rate * (1 + 1e-9) < self.promised_rate_:
+    def warn_if_too_few(self, rate: float, stacklevel: int) -> None:
+        if 0 < rate * (1 + 1e-9) < (promised := self.promised_rate(rate)):
             message = (
-                f"{self.left_out_weights_.sum():.0f} independent examples can promise a "
-                f"false-alarm rate of {self.promised_rate_:.1%}; {self.false_alarm_rate:.1%} needs "
-                f"{examples_needed(self.false_alarm_rate)}"
+                f"{1 / promised - 1:.0f} independent examples can promise a false-alarm rate of "
+                f"{promised:.1%}; {rate:.1%} needs {examples_needed(rate)}"
             )
-            warnings.warn(message, FewExamplesWarning, stacklevel=stacklevel)
+            warnings.warn(message, FewExamplesWarning, stacklevel=stacklevel + 1)

@@ -1,6 +1,7 @@
 """A detector for a new class, or a new instrument, that borrows from older ones."""
 
 import dataclasses
+import functools
 import warnings
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
@@ -8,51 +9,47 @@ from typing import Any, NamedTuple, Self
 import jax
 import numpy as np
 
-from jaxfew import kernels, metrics, oneclass, scaling, transfer
+from jaxfew import kernels, metrics, scaling, transfer
 from jaxfew.batching import bucket
-from jaxfew.compiling import compiled
-from jaxfew.estimators import copies, screening
-from jaxfew.estimators import groups as grouping
-from jaxfew.estimators import labels as labelling
-from jaxfew.estimators.columns import Columns, as_table, without_values
-from jaxfew.estimators.detector import Recipe
-from jaxfew.estimators.drift import DriftTest
-from jaxfew.estimators.examples import LabelledExamples
-from jaxfew.estimators.gaps import empty_categories, with_guessed_categories
-from jaxfew.estimators.model import (
-    NO_VALUES_SCORE,
-    Model,
+from jaxfew.common import labels as labelling
+from jaxfew.common.checks import (
     all_but,
-    one_at_a_time,
     refuse_too_many,
     require,
     require_count,
     require_positive,
     require_rate,
 )
-from jaxfew.estimators.padding import cast, pad
-from jaxfew.estimators.preparation import (
-    apply_to_rows,
+from jaxfew.common.model import one_at_a_time
+from jaxfew.common.padding import cast, pad
+from jaxfew.compiling import compiled
+from jaxfew.errors import InputError
+from jaxfew.estimators.base import NO_POSITIONS, ExampleList, Thresholded, fitted
+from jaxfew.estimators.novelty import screening
+from jaxfew.estimators.novelty.detector import Recipe
+from jaxfew.estimators.tables import copies
+from jaxfew.estimators.tables import groups as grouping
+from jaxfew.estimators.tables.columns import Columns, without_values
+from jaxfew.estimators.tables.estimator import TableEstimator
+from jaxfew.estimators.tables.examples import LabelledExamples
+from jaxfew.estimators.tables.gaps import empty_categories, with_guessed_categories
+from jaxfew.estimators.tables.preparation import (
+    FittedGP,
     check_kernel_and_scale,
     checked,
     robust_scaling,
     scale_rows,
 )
+from jaxfew.estimators.threshold import ALL_CONFIRMED, NO_VALUES_SCORE, Threshold, Verdicts
 from jaxfew.optimize.ranges import as_float
 from jaxfew.readers import wordnet
-from jaxfew.scaling import Scaling
 
 _MOST_PER_TASK = 512
 _MOST_ENTRIES = 100_000_000
 
 
 @dataclasses.dataclass(frozen=True)
-class Borrower:
-    """What fitting found. The mixture follows from it and the examples."""
-
-    scaling: Scaling | None
-    kernel: kernels.Kernel
-    noise: float
+class Borrower(FittedGP):
     target: Any
     background: Any
     tasks: np.ndarray
@@ -60,7 +57,7 @@ class Borrower:
     """For each task, the examples that it uses, padded with -1."""
     suspects: np.ndarray
     unused: np.ndarray
-    """The positions of those and of the target's copies."""
+    """The positions of those, and of copies among the rows that set the threshold."""
     guesses: np.ndarray | float
     """Without a background, the category that was guessed for each empty one."""
 
@@ -73,6 +70,50 @@ class Borrower:
         """The positions of the examples of the target and the background that are learned."""
         own = [self.target] if self.background is None else [self.target, self.background]
         return np.setdiff1d(np.flatnonzero(np.isin(examples.labels, own)), self.unused)
+
+    def score(self, mixture: transfer.Model, columns: Columns, rows: np.ndarray) -> np.ndarray:
+        return self.apply(lambda x: _scores(mixture, x, self.background is None), columns, rows)
+
+
+@dataclasses.dataclass(frozen=True)
+class TransferState:
+    examples: LabelledExamples
+    borrower: Borrower
+    threshold: Threshold
+    rho: np.ndarray
+    weight: np.ndarray
+    gain: float | None
+    n_shared: int
+
+    @functools.cached_property
+    def mixture(self) -> transfer.Model:
+        """Of the tasks that have any weight."""
+        found, weight = self.borrower, self.weight
+        used = np.argsort(-weight, kind="stable")[: max(1, np.count_nonzero(weight))]
+        problem = _problem(dataclasses.replace(found, support=found.support[used]), self.examples)
+        fixed = cast({"rho": self.rho[used], "weight": weight[used]})
+        return _fit_mixture(found, problem, best=len(used), criterion="pairwise", **fixed)
+
+    @property
+    def classes(self) -> np.ndarray:
+        found = self.borrower
+        return np.array([-1, 1] if found.background is None else [found.background, found.target])
+
+    def predict(self, values: np.ndarray, rate: float) -> Verdicts:
+        """An alarm is a row of the target or, without a background, a novel row."""
+        examples, found, rows = self.examples, self.borrower, values
+        if found.background is None and examples.columns.is_category.any():
+            known = found.rows(examples)[found.own_rows(examples)]
+            rows = with_guessed_categories(examples.columns, values, known)
+        scores = found.score(self.mixture, examples.columns, rows)
+        return self.threshold.judge(np.where(without_values(values), NO_VALUES_SCORE, scores), rate)
+
+    def is_target(self, verdicts: Verdicts) -> np.ndarray:
+        return verdicts.alarms == (self.borrower.background is not None)
+
+    def probability(self, verdicts: Verdicts) -> np.ndarray:
+        """That each row is of the target."""
+        return transfer.probability(verdicts.scores, self.threshold.scores, verdicts.offset)
 
 
 class _Problem(NamedTuple):
@@ -92,7 +133,7 @@ def _scores(model: transfer.Model, x: Any, one_class: bool) -> jax.Array:
     return -variance if one_class else mean
 
 
-class TransferModel(Model):
+class TransferModel(TableEstimator[TransferState], Thresholded[TransferState]):
     """Detects a class from very few examples, with help from the classes that resemble it.
 
     `fit` takes all rows in X: every label but `target` and `background` is a support task.
@@ -133,9 +174,9 @@ class TransferModel(Model):
 
     estimator_name = "TransferGP"
     most_rows = 50_000
-    examples_: LabelledExamples
-    borrower_: Borrower
-    left_out_positions_: np.ndarray | None
+    threshold, classes_ = fitted("threshold"), fitted("classes")
+    target_, tasks_ = fitted("borrower.target"), fitted("borrower.tasks")
+    rho_, weight_, gain_, n_shared_ = map(fitted, ("rho", "weight", "gain", "n_shared"))
 
     def __init__(
         self,
@@ -164,8 +205,7 @@ class TransferModel(Model):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Learn from the rows of the target, the background and all support tasks."""
-        X = as_table(X)
-        return self._add(LabelledExamples.none_like(X), X, y, self.target, False)._forget_commands()
+        return self._begin(self._add(None, X, y, self.target, False))
 
     @one_at_a_time
     def partial_fit(self, X: Any, y: Any, *, confirmed: bool = False) -> Self:
@@ -173,157 +213,86 @@ class TransferModel(Model):
 
         Rows that are `confirmed` are never suspect, and do not set the threshold.
         """
-        X = as_table(X)
-        if not hasattr(self, "examples_"):
-            return self._add(LabelledExamples.none_like(X), X, y, self.target, confirmed)
-        return self._add(self.examples_, X, y, self.borrower_.target, confirmed)
+        old, target = (self.state.examples, self.target_) if self.is_fitted else (None, self.target)
+        self.state_ = self._add(old, X, y, target, confirmed)
+        return self
 
     @one_at_a_time
     def remove(self, positions: Any) -> Self:
         """Forget the examples at these positions. The result is that of `fit` on the others."""
-        kept = all_but(positions, len(self._examples.values))
-        return self._fit(self.examples_.among(kept, self.target_), self.target_)
+        old, target = self.state.examples, self.target_
+        self.state_ = self._fit(old.among(all_but(positions, len(old.values)), target), target)
+        return self
+
+    def judge(self, X: Any) -> Verdicts:
+        """The scores of the rows, which of them are beyond the threshold, and the threshold."""
+        return self._judged(X)[1]
 
     def score_samples(self, X: Any) -> np.ndarray:
         """Higher is more like the target."""
-        examples, found = self._examples, self.borrower_
-        rows = values = self._read(examples.columns, as_table(X))
-        if found.background is None and examples.columns.is_category.any():
-            known = found.rows(examples)[found.own_rows(examples)]
-            rows = with_guessed_categories(examples.columns, values, known)
-        scores = self._score(found, self._mixture, examples.columns, rows)
-        return np.where(without_values(values), NO_VALUES_SCORE, scores)
+        return self.judge(X).scores
 
     def decision_function(self, X: Any) -> np.ndarray:
         """`score_samples` less `offset_`: positive for the target."""
-        return self.score_samples(X) - self.offset_
+        scores, _, offset = self.judge(X)
+        return scores - offset
 
     def predict(self, X: Any) -> np.ndarray:
         """The target's or the background's label, or without a background 1 or -1."""
-        return self.classes_[self._is_target(self.score_samples(X)).astype(int)]
+        state, verdicts = self._judged(X)
+        return state.classes[state.is_target(verdicts).astype(int)]
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """For `classes_`. The odds are even at the threshold, however rare the target is."""
-        probability = self._probability(self.score_samples(X))
+        probability = TransferState.probability(*self._judged(X))
         return np.column_stack([1 - probability, probability])
 
     def p_values(self, X: Any) -> np.ndarray:
         """How often a background row scores this high or, without any, a normal row this low."""
-        return self._p_values(self.score_samples(X))
+        state, verdicts = self._judged(X)
+        return state.threshold.p_values(verdicts.scores)
 
-    def score_drift_test(self) -> DriftTest:
-        """Without a background, a test for drift that takes scores block by block."""
-        return DriftTest(self.left_out_scores_, np.ones(len(self.left_out_scores_)))
+    def nearest(self, X: Any) -> np.ndarray:
+        columns, known = (state := self.state).examples.columns, state.examples.values
+        return state.borrower.nearest(columns, known, self._read(columns, X))
 
-    @property
-    def target_(self) -> Any:
-        return self.borrower_.target
+    def list_examples(self) -> ExampleList:
+        examples, found = (state := self.state).examples, state.borrower
+        scores = state.threshold.by_example(len(examples.values))
+        return examples.listed(scores, found.suspects, found.suspects, found.own_rows(examples))
 
-    @property
-    def suspects_(self) -> np.ndarray:
-        return self.borrower_.suspects
+    def _judged(self, X: Any) -> tuple[TransferState, Verdicts]:
+        state = self.state
+        return state, state.predict(self._read(state.examples.columns, X), self.false_alarm_rate)
 
-    @property
-    def example_scores_(self) -> np.ndarray:
-        """The left-out score of each example that sets the threshold, and NaN for the others."""
-        scores = np.full(len(self._examples.values), np.nan)
-        if self.left_out_positions_ is not None:
-            scores[self.left_out_positions_] = self.left_out_scores_
-        return scores
-
-    @property
-    def tasks_(self) -> np.ndarray:
-        return self.borrower_.tasks
-
-    @property
-    def classes_(self) -> np.ndarray:
-        found = self.borrower_
-        return np.array([-1, 1] if found.background is None else [found.background, found.target])
-
-    @property
-    def offset_(self) -> float:
-        require_rate(self.false_alarm_rate)
-        threshold = oneclass.threshold(self._side * self.left_out_scores_, self.false_alarm_rate)
-        return self._side * float(threshold)
-
-    @property
-    def promised_rate_(self) -> float:
-        return float(oneclass.promised_rate(self.left_out_scores_, self.false_alarm_rate))
-
-    @property
-    def _side(self) -> int:
-        """Alarms are low scores among normal rows, and high ones among the background."""
-        return 1 if self.borrower_.background is None else -1
-
-    def _p_values(self, scores: np.ndarray) -> np.ndarray:
-        return oneclass.p_values(self._side * self.left_out_scores_, self._side * scores)
-
-    def _is_target(self, scores: np.ndarray) -> np.ndarray:
-        return scores >= self.offset_ if self._side == 1 else scores > self.offset_
-
-    def _probability(self, scores: np.ndarray) -> np.ndarray:
-        return transfer.probability(scores, self.left_out_scores_, self.offset_)
-
-    def _add(self, old: LabelledExamples, X: Any, y: Any, target: Any, confirmed: bool) -> Self:
+    def _add(
+        self, old: LabelledExamples | None, X: Any, y: Any, target: Any, confirmed: bool
+    ) -> TransferState:
         check_kernel_and_scale(self.kernel, self.scale)
-        refuse_too_many(len(old.values) + len(X), self.most_rows)
-        return self._fit(old.extended(self, X, y, confirmed), target)
+        return self._fit(self._with_labelled(old, X, y, confirmed, self.most_rows), target)
 
-    def _fit(self, examples: LabelledExamples, target: Any) -> Self:
-        """Changes nothing on `self` unless all of it succeeds."""
+    def _fit(self, examples: LabelledExamples, target: Any) -> TransferState:
         require_rate(self.false_alarm_rate)
         require_positive("noise", self.noise)
         require_count("best", self.best)
         require_count("n_candidates", self.n_candidates)
         found = self._design(examples, target)
         problem = _problem(found, examples)
-        mixture = self._fit_mixture(found, problem)
+        mixture = _fit_mixture(found, problem, best=int(self.best), criterion=self.criterion)
         shared = np.asarray(mixture.shared)
         # Otherwise a copy would come back into play whenever its twin is held out.
         problem = problem._replace(support_mask=problem.support_mask & ~shared)
         left_out, gain = self._hold_out(found, examples, problem)
         confirmed = examples.values[examples.marks.confirmed]
-        counted = ~copies.is_among(examples.values[problem.rows], confirmed)
+        counted, sign = ~copies.is_among(examples.values[problem.rows], confirmed), 1
         if found.background is not None:
-            left_out = np.asarray(mixture.left_out_mean, float)[problem.mask]
+            left_out, sign = np.asarray(mixture.left_out_mean, float)[problem.mask], -1
             counted &= problem.y[problem.mask] < 0
         if not counted.any():
-            raise ValueError(screening.ALL_CONFIRMED)
+            raise InputError(ALL_CONFIRMED)
+        threshold = Threshold(left_out[counted], None, problem.rows[counted], sign)
         rho, weight = np.asarray(mixture.rho, float), np.asarray(mixture.weight, float)
-        self._mixture = self._of_used_tasks(found, examples, rho, weight)
-        self.examples_, self.borrower_, self.rho_, self.weight_ = examples, found, rho, weight
-        self.left_out_scores_, self.left_out_positions_ = left_out[counted], problem.rows[counted]
-        self.gain_, self.n_shared_ = gain, int(shared.sum())
-        return self
-
-    def _restore(self) -> None:
-        self._mixture = self._of_used_tasks(self.borrower_, self.examples_, self.rho_, self.weight_)
-
-    def _of_used_tasks(
-        self, found: Borrower, examples: LabelledExamples, rho: np.ndarray, weight: np.ndarray
-    ) -> transfer.Model:
-        used = np.argsort(-weight, kind="stable")[: max(1, np.count_nonzero(weight))]
-        problem = _problem(dataclasses.replace(found, support=found.support[used]), examples)
-        fixed = cast({"rho": rho[used], "weight": weight[used]})
-        return self._fit_mixture(found, problem, best=len(used), criterion="pairwise", **fixed)
-
-    def _fit_mixture(self, found: Borrower, problem: _Problem, **options: Any) -> transfer.Model:
-        x, y, mask, x_support, support_mask, _ = problem
-        options = {"best": int(self.best), "criterion": self.criterion} | options
-        mixture = transfer.fit(
-            cast(found.kernel),
-            x,
-            y,
-            x_support,
-            found.noise,
-            mask=mask,
-            support_mask=support_mask,
-            **options,
-        )
-        checked(mixture._alone)
-        if not np.isfinite(np.asarray(mixture.left_out_mean)).all():
-            raise ValueError("the kernel matrix of a support task is not positive definite")
-        return mixture
+        return TransferState(examples, found, threshold, rho, weight, gain, int(shared.sum()))
 
     def _candidates(self, labels: np.ndarray, target: Any, is_task: np.ndarray) -> np.ndarray:
         given, tasks = self.similarity, labels[is_task]
@@ -359,9 +328,12 @@ class TransferModel(Model):
             count = min(len(members), most)
             row[:count] = members[np.arange(count) * len(members) // count]
         columns, rows, kernel = examples.columns, examples.values, self.kernel
-        suspects = unused = np.empty(0, int)
+        suspects = unused = NO_POSITIONS
         if background is None:
             suspects, unused = self._screen(examples, examples.labels == target)
+        else:
+            own_rows = np.flatnonzero(examples.labels == background)
+            unused = own_rows[copies.originals(rows[own_rows]) != np.arange(len(own_rows))]
         if background is None and empty_categories(columns, rows).any():
             rows = rows.copy()
             for members in (examples.labels == each for each in labels):
@@ -408,13 +380,12 @@ class TransferModel(Model):
         scores, gains = np.empty((len(units), 2)), []
         for held in grouping.folds(units, min(most, 16 if one_class else 5)):
             mask = problem.mask & ~np.pad(held, (0, len(problem.mask) - len(held)))
-            mixture = self._fit_mixture(found, problem._replace(mask=mask))
+            mixture = _fit_mixture(
+                found, problem._replace(mask=mask), best=int(self.best), criterion=self.criterion
+            )
             alone = dataclasses.replace(mixture, weight=0 * mixture.weight)
             scores[held] = np.column_stack(
-                [
-                    self._score(found, each, examples.columns, values[held])
-                    for each in (mixture, alone)
-                ]
+                [found.score(each, examples.columns, values[held]) for each in (mixture, alone)]
             )
             if not one_class:
                 labels, real = pad(positive[held])
@@ -423,18 +394,27 @@ class TransferModel(Model):
         gain = 1 - scores[:, 0].mean() / scores[:, 1].mean() if one_class else np.mean(gains)
         return scores[:, 0], float(gain)
 
-    @staticmethod
-    def _score(
-        found: Borrower, mixture: transfer.Model, columns: Columns, values: np.ndarray
-    ) -> np.ndarray:
-        one_class = found.background is None
-        return apply_to_rows(
-            lambda x: _scores(mixture, x, one_class), found.scaling, columns, values
-        )
+
+def _fit_mixture(found: Borrower, problem: _Problem, **options: Any) -> transfer.Model:
+    x, y, mask, x_support, support_mask, _ = problem
+    mixture = transfer.fit(
+        cast(found.kernel),
+        x,
+        y,
+        x_support,
+        found.noise,
+        mask=mask,
+        support_mask=support_mask,
+        **options,
+    )
+    checked(mixture._alone)
+    if not np.isfinite(np.asarray(mixture.left_out_mean)).all():
+        raise InputError("the kernel matrix of a support task is not positive definite")
+    return mixture
 
 
 def _problem(found: Borrower, examples: LabelledExamples) -> _Problem:
-    scaled = cast(scale_rows(found.scaling, examples.columns.expand(found.rows(examples))))
+    scaled = cast(found.scaled(examples.columns, found.rows(examples)))
     rows = found.own_rows(examples)
     x, mask = pad(scaled[rows])
     y, _ = pad(np.where(examples.labels[rows] == found.target, 1, -1))

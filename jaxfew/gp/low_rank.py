@@ -185,10 +185,8 @@ def _rows_of(
 def _posterior(
     basis: _Basis, jitter: Array, sums: _Sums, rows: _Rows, shared_noise: Array | None, mean: Any
 ) -> LowRank:
-    solved, outputs = (
-        linalg.solve(linalg.add_diagonal(sums.outer, 1.0), sums.projection),
-        rows.y.shape[1:],
-    )
+    solved = linalg.solve(linalg.add_diagonal(sums.outer, 1.0), sums.projection)
+    outputs = rows.y.shape[1:]
     # The log density holds -b^T A^-1 b / 2, which the bound needs with the other sign.
     bound = solved.log_density + jnp.sum(solved.solution * sums.projection) - sums.penalty / 2
     # A lower triangular R with R^T R = I - A^-1 is the Cholesky factor of the reversed matrix.

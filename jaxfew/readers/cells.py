@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from jaxfew.errors import InputError
 from jaxfew.readers.table import TEXT, Table, tidy
 
 _GAPS = {"", "na", "n/a", "n.a.", "#n/a", "nan", "<na>", "null", "none", "-", "--", "?"}
@@ -113,16 +114,16 @@ def _parse(table: Table, name: str) -> np.ndarray:
     return values[inverse]
 
 
-def cell_error(table: Table, name: str, row: int, problem: str) -> ValueError:
+def cell_error(table: Table, name: str, row: int, problem: str) -> InputError:
     cell = table.text(name)[row]
-    return ValueError(f"row {table.rows[row]}, column {name!r}: {cell[:40]!r} {problem}")
+    return InputError(f"row {table.rows[row]}, column {name!r}: {cell[:40]!r} {problem}")
 
 
 def numbers(table: Table, name: str) -> np.ndarray:
     """A column in float64, with NaN for gaps. An error names the first bad cell."""
     column = table.columns[name]
     if column.dtype.kind == "M":
-        raise ValueError(f"column {name!r} holds dates; drop it, or turn it into numbers")
+        raise InputError(f"column {name!r} holds dates; drop it, or turn it into numbers")
     if column.dtype != TEXT:
         values = column.astype(float)
     else:

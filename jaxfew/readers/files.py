@@ -1,5 +1,6 @@
 """Open each kind of table file with its library."""
 
+import contextlib
 import csv
 import dataclasses
 import functools
@@ -14,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from jaxfew.errors import InputError
 from jaxfew.readers import layout
 from jaxfew.readers.summaries import drop_summaries
 from jaxfew.readers.table import TEXT, Table, as_text, quote_all
@@ -24,7 +26,7 @@ _SPARE_LINES = 1000  # Titles and totals do not count towards a limit on rows.
 
 def _refuse_above(limit: int | None, rows: int, spare: int = 0) -> None:
     if limit is not None and rows > limit + spare:
-        raise ValueError(f"the table has more than {limit:,} rows, which is the limit; use fewer")
+        raise InputError(f"the table has more than {limit:,} rows, which is the limit; use fewer")
 
 
 def _grid(numbered: Iterable[tuple[int, Sequence[str]]], separator: str | None) -> layout.Grid:
@@ -51,7 +53,7 @@ def _decode(content: bytes) -> Any:
         found, key=lambda m: m.encoding == "utf_8" and m.multi_byte_usage > 0, default=None
     )
     if decoded is None:
-        raise ValueError("this is not text in UTF-8, UTF-16 or Windows-1252; save it as UTF-8")
+        raise InputError("this is not text in UTF-8, UTF-16 or Windows-1252; save it as UTF-8")
     return decoded
 
 
@@ -59,11 +61,11 @@ def _separator(text: str) -> str:
     import clevercsv
 
     if "\0" in text:
-        raise ValueError("this is not a text table, since it holds NUL characters")
+        raise InputError("this is not a text table, since it holds NUL characters")
     sample = "".join(itertools.islice(io.StringIO(text[:200_000], newline=None), 40))
     dialect = clevercsv.Detector().detect(sample, delimiters=[",", ";", "\t", "|"])
     if dialect is None:
-        raise ValueError("cannot tell what separates the columns; save it as CSV")
+        raise InputError("cannot tell what separates the columns; save it as CSV")
     return dialect.delimiter or ","
 
 
@@ -72,7 +74,7 @@ def _records(lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[s
     try:
         yield from ((reader.line_num, row) for row in reader)
     except csv.Error as error:
-        raise ValueError(f"row {reader.line_num}: {error}; look for an unclosed quote") from error
+        raise InputError(f"row {reader.line_num}: {error}; look for an unclosed quote") from error
 
 
 def _read_text(path: Path, limit: int | None) -> layout.Grid:
@@ -106,12 +108,12 @@ def _read_sheet(path: Path, sheet: str | None, limit: int | None) -> layout.Grid
         else:
             chosen = [name for name in sheets if name.casefold() == sheet.casefold()]
         if len(chosen) != 1:
-            raise ValueError(f"choose one of the sheets {quote_all(sheets)} with --sheet")
+            raise InputError(f"choose one of the sheets {quote_all(sheets)} with --sheet")
         cells = load(chosen[0])
         _refuse_above(limit, cells.height, _SPARE_LINES)
         rows = cells.to_python(skip_empty_area=False, preserve_errors=True)
     except calamine.CalamineError as error:
-        raise ValueError(f"cannot read the workbook: {error}") from error
+        raise InputError(f"cannot read the workbook: {error}") from error
 
     def show(cell: object) -> str:
         if isinstance(cell, calamine.CellError):
@@ -127,10 +129,19 @@ def _read_sheet(path: Path, sheet: str | None, limit: int | None) -> layout.Grid
     return _grid(enumerate(([show(cell) for cell in row] for row in rows), start=1), None)
 
 
-def _read_parquet(path: Path, limit: int | None) -> Table:
-    from pyarrow import parquet
+@contextlib.contextmanager
+def _opened_parquet(path: Path) -> Iterator[Any]:
+    from pyarrow import ArrowException, parquet
 
-    with parquet.ParquetFile(path) as file:
+    try:
+        with parquet.ParquetFile(path) as file:
+            yield file
+    except ArrowException as error:
+        raise InputError(f"cannot read the Parquet file: {error}") from error
+
+
+def _read_parquet(path: Path, limit: int | None) -> Table:
+    with _opened_parquet(path) as file:
         _refuse_above(limit, file.metadata.num_rows)
         return drop_summaries(_from_arrow(file.read(), 0))
 
@@ -150,12 +161,14 @@ def _read_arrays(
         chosen = [name for name in arrays if name.casefold() == (key or "x").casefold()]
         chosen = chosen if chosen or key else list(arrays)
         if len(chosen) != 1:
-            raise ValueError(f"choose one of the arrays {quote_all(arrays)} with --sheet")
+            raise InputError(f"choose one of the arrays {quote_all(arrays)} with --sheet")
         array, labels = arrays[chosen[0]], arrays.get("y") if chosen != ["y"] else None
-    except (zipfile.BadZipFile, EOFError) as error:
-        raise ValueError(f"cannot read the arrays: {error}") from error
+    except InputError:
+        raise
+    except (zipfile.BadZipFile, EOFError, ValueError) as error:
+        raise InputError(f"cannot read the arrays: {error}") from error
     if array.ndim not in (1, 2) or array.dtype.kind not in "fiub":
-        raise ValueError(f"expected rows of numbers, but found {array.dtype} of {array.shape}")
+        raise InputError(f"expected rows of numbers, but found {array.dtype} of {array.shape}")
     _refuse_above(limit, len(array))
     table = Table.from_array(
         np.array(array.reshape(len(array), -1)[rows] if array.size else array.reshape(0, 1), float)
@@ -183,11 +196,11 @@ def read_table(
         limit: Refuse more rows than this, before reading them where the format allows.
 
     Raises:
-        ValueError: With the cause, and the row and column where there is one.
+        InputError: With the cause, and the row and column where there is one.
     """
     path = Path(path)
     if decimal not in (None, ".", ","):
-        raise ValueError(f"decimal must be '.' or ',', not {decimal!r}")
+        raise InputError(f"decimal must be '.' or ',', not {decimal!r}")
     match path.suffix.casefold():
         case ".parquet" | ".pq":
             table = _read_parquet(path, limit)
@@ -198,7 +211,7 @@ def read_table(
         case _:
             table = layout.to_table(_read_text(path, limit), list(expected))
     if not len(table):
-        raise ValueError("the table has no rows below its header")
+        raise InputError("the table has no rows below its header")
     _refuse_above(limit, len(table))
     return dataclasses.replace(table, decimal=decimal or table.decimal)
 
@@ -219,7 +232,7 @@ def _text_blocks(path: Path, expected: list[str], cells: int) -> Iterator[Table]
                 block = []
                 yield table
     except UnicodeDecodeError as error:
-        raise ValueError(
+        raise InputError(
             "the file starts as UTF-8 and goes on otherwise; save it as UTF-8"
         ) from error
 
@@ -254,9 +267,7 @@ def read_blocks(
 
 
 def _parquet_blocks(path: Path, cells: int) -> Iterator[Table]:
-    from pyarrow import parquet
-
-    with parquet.ParquetFile(path) as file:
+    with _opened_parquet(path) as file:
         before = 0
         for batch in file.iter_batches(max(cells // file.metadata.num_columns, 1)):
             yield _from_arrow(batch, before)

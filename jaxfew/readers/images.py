@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageOps
 
+from jaxfew.errors import InputError
 from jaxfew.readers.folders import find_files
 
 EXTENSIONS = (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".webp")
@@ -25,7 +26,7 @@ _FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP")
 _TOO_LARGE = f"it has more than the limit of {MAX_PIXELS:,} pixels; shrink it"
 
 
-class UnreadableError(ValueError):
+class UnreadableError(InputError):
     """One file of many cannot be used."""
 
     def __init__(self, source: Any, cause: str) -> None:
@@ -43,12 +44,12 @@ def _from_array(array: np.ndarray) -> list[Image.Image]:
     """Pillow has no colour mode beyond 8 bits, so other types get an image per channel."""
     array = array[..., 0] if array.ndim == 3 and array.shape[2] == 1 else array
     if array.ndim < 2 or array.shape[2:] not in ((), (3,), (4,)) or not array.size:
-        raise ValueError(f"its shape is {array.shape}, not (height, width) or (height, width, 3)")
+        raise InputError(f"its shape is {array.shape}, not (height, width) or (height, width, 3)")
     if array.dtype in (np.uint8, bool):
         return [Image.fromarray(array)]
     values = array.astype(np.float32) / (65535 if array.dtype.str[1:] == "u2" else 1)
     if not -1e-3 <= values.min() <= values.max() <= 1 + 1e-3:
-        raise ValueError(
+        raise InputError(
             f"its {array.dtype} values run from {array.min():g} to {array.max():g}, so their "
             "range is unknown; use 8 or 16 bits without a sign, or values from 0 to 1"
         )
@@ -90,7 +91,7 @@ def _decode(source: Any, shape: Callable[[Shape], Shape] | None) -> tuple[list[I
             image = stack.enter_context(Image.open(source, formats=_FORMATS))
         width, height = image.size
         if width * height > MAX_PIXELS:
-            raise ValueError(_TOO_LARGE)
+            raise InputError(_TOO_LARGE)
         if shape is not None and image is not source:
             # JPEG can decode at an eighth of the size, far faster than in full.
             image.draft(None, (2 * max(shape((height, width))),) * 2)
@@ -115,7 +116,7 @@ def read_image(source: Any, shape: Callable[[Shape], Shape] | None = None) -> np
 def checked_box(box: Box | None, shape: Shape) -> Box:
     left, top, right, bottom = box or (0, 0, shape[1], shape[0])
     if not (0 <= left < right <= shape[1] and 0 <= top < bottom <= shape[0]):
-        raise ValueError(f"the crop {box} does not lie within its {shape[1]} x {shape[0]} pixels")
+        raise InputError(f"the crop {box} does not lie within its {shape[1]} x {shape[0]} pixels")
     return left, top, right, bottom
 
 

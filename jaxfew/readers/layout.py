@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxfew.errors import InputError
 from jaxfew.readers import cells
 from jaxfew.readers.summaries import drop_summaries
 from jaxfew.readers.table import Table, fold
@@ -128,7 +129,7 @@ def _check_widths(grid: Grid, width: int, fields: int) -> None:
     wrong = (grid.cells[:, width:] != "").any(axis=1) | (grid.widths < fields)
     if wrong.any():
         row = int(np.argmax(wrong))
-        raise ValueError(
+        raise InputError(
             f"row {grid.lines[row]} has {grid.widths[row]} fields where {width} are expected; "
             "look for a missing value, or a separator inside one"
         )
@@ -155,7 +156,7 @@ def _refuse_split_decimals(body: Grid) -> None:
     padded = np.strings.startswith(fraction, "0") & (np.strings.str_len(fraction) > 1)
     if digits.all() and padded.any():
         row = np.argmax(padded)
-        raise ValueError(
+        raise InputError(
             f"row {body.lines[row]}: {whole[row]},{fraction[row]} may be two columns, or one with "
             "a decimal comma; name both columns, or quote the numbers"
         )
@@ -164,11 +165,11 @@ def _refuse_split_decimals(body: Grid) -> None:
 def _split(grid: Grid, expected: list[str]) -> tuple[Header, Grid, list[str]]:
     """The header, the rows below it, and notes on what was passed over."""
     if not len(grid.cells):
-        raise ValueError("the file is empty")
+        raise InputError("the file is empty")
     header, start = _find_header(grid, expected)
     skipped = [line for row, line in enumerate(grid.lines[:start].tolist()) if row != header]
     if header is None and skipped and grid.lines[start] == skipped[-1] + 1:
-        raise ValueError(
+        raise InputError(
             f"row {skipped[-1]} may be a title or a header with too few names; "
             "give each column a name, and quote numbers that contain the separator"
         )
@@ -177,7 +178,7 @@ def _split(grid: Grid, expected: list[str]) -> tuple[Header, Grid, list[str]]:
     used = np.flatnonzero((top != "") | (body.cells != "").any(axis=0))
     used = used[used < width]
     if len(used) == 1 and len(body.cells) and all(map(_SPACED.fullmatch, body.cells[:9, used[0]])):
-        raise ValueError(
+        raise InputError(
             "numbers seem to be separated by spaces; save the table with commas or tabs"
         )
     if header is None and grid.separator == "," and width == 2:

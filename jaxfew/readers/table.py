@@ -8,6 +8,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from jaxfew.errors import InputError
+
 TEXT = np.dtypes.StringDType()
 
 
@@ -68,7 +70,7 @@ class Table:
     def require(self, names: list[str]) -> list[str]:
         found = self.find_all(names)
         if missing := [name for name, own in zip(names, found, strict=True) if own is None]:
-            raise ValueError(
+            raise InputError(
                 f"missing column {quote_all(missing)}; the table has {quote_all(self.columns)}"
             )
         return [own for own in found if own is not None]
@@ -108,7 +110,7 @@ class Table:
     @classmethod
     def from_columns(cls, names: list[str], columns: Iterable[np.ndarray], **fields: Any) -> Self:
         if repeated := [name for name, count in Counter(names).items() if count > 1]:
-            raise ValueError(f"more than one column is named {quote_all(repeated)}; rename them")
+            raise InputError(f"more than one column is named {quote_all(repeated)}; rename them")
         return cls(dict(zip(names, columns, strict=True)), **fields)
 
     @classmethod

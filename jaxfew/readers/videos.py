@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from jaxfew.errors import InputError
 from jaxfew.readers.images import MAX_PIXELS, Shape, UnreadableError, read_image
 
 EXTENSIONS = (".avi", ".mp4", ".m4v", ".mov", ".mkv", ".webm", ".mpg", ".mpeg")
@@ -26,7 +27,7 @@ def _decode(path: Any, shape: Callable[[Shape], Shape]) -> Iterator[np.ndarray]:
     try:
         import av
     except ImportError as error:
-        raise ValueError(
+        raise InputError(
             "reading video needs PyAV; install jaxfew with its extra 'video'"
         ) from error
     try:
@@ -35,11 +36,11 @@ def _decode(path: Any, shape: Callable[[Shape], Shape]) -> Iterator[np.ndarray]:
             av.open(file, "r", options={"format_whitelist": _CONTAINERS}) as video,
         ):
             if not video.streams.video:
-                raise ValueError("it has no picture")
+                raise InputError("it has no picture")
             stream, given, start = video.streams.video[0], 0, None
             size: Any = None
             if stream.codec_context.width * stream.codec_context.height > MAX_PIXELS:
-                raise ValueError(f"a frame has more than the limit of {MAX_PIXELS:,} pixels")
+                raise InputError(f"a frame has more than the limit of {MAX_PIXELS:,} pixels")
             period, time = 1 / float(stream.guessed_rate or RATE), -np.inf
             for frame in video.decode(stream):
                 # Some files stamp their frames out of order, or not at all.
@@ -61,7 +62,7 @@ def _decode(path: Any, shape: Callable[[Shape], Shape]) -> Iterator[np.ndarray]:
                     )
                     given = due
             if not given:
-                raise ValueError("it has no frames")
+                raise InputError("it has no frames")
     except (av.FFmpegError, OSError, ValueError) as error:
         raise UnreadableError(path, getattr(error, "strerror", None) or str(error)) from error
 

@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
+from jaxfew.errors import InputError
+
 DINO = "facebook/dinov2-small"
 
 
@@ -50,7 +52,7 @@ def read_weights(source: str | Path = DINO, revision: str | None = None) -> Weig
     """Read DINOv2's `config.json` and `model.safetensors` from a folder or a repository.
 
     Raises:
-        ValueError: If they cannot be had, or are another network's.
+        InputError: If they cannot be had, or are another network's.
     """
     try:
         folder, revision = _locate(str(source), revision)
@@ -59,10 +61,10 @@ def read_weights(source: str | Path = DINO, revision: str | None = None) -> Weig
         tensors, sha256 = _read_tensors(file, (status.st_ino, status.st_size, status.st_ctime_ns))
     except Exception as error:  # The hub's client raises its HTTP library's errors too.
         cause = str(error).strip().splitlines()[0] if str(error).strip() else type(error).__name__
-        raise ValueError(
+        raise InputError(
             f"cannot get the weights {str(source)!r} ({cause}); name a folder that holds them with "
             "--weights, or use features that need none: sift, phog, hog or pixels"
         ) from error
     if config.get("model_type") != "dinov2":
-        raise ValueError(f"{source} holds a {config.get('model_type')!r} model, not 'dinov2'")
+        raise InputError(f"{source} holds a {config.get('model_type')!r} model, not 'dinov2'")
     return Weights(config, dict(tensors), sha256, revision)

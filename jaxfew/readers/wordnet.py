@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from jaxfew.errors import InputError
+
 # Table B.1: Caltech-101 names that do not mean their first noun sense. None has no entry.
 CALTECH_SENSES: dict[str, tuple[str, int] | None] = {
     "airplanes": ("airplane", 1),
@@ -57,14 +59,14 @@ def _sense(wordnet: Any, name: str) -> Any:
 def similarity(target: str, names: Iterable[str], measure: str = "resnik") -> np.ndarray:
     """Each name's "resnik" or "path" similarity to the target, or NaN if either is unknown."""
     if measure not in ("resnik", "path"):
-        raise ValueError(f"measure must be 'resnik' or 'path', not {measure!r}")
+        raise InputError(f"measure must be 'resnik' or 'path', not {measure!r}")
     try:
         from nltk.corpus import wordnet, wordnet_ic
 
         own, others = _sense(wordnet, target), [_sense(wordnet, name) for name in names]
         content = [wordnet_ic.ic("ic-brown.dat")] if measure == "resnik" else []
     except (ImportError, LookupError) as error:
-        raise ValueError(
+        raise InputError(
             "similarity of names needs NLTK and its data: pip install nltk, then "
             "python -m nltk.downloader wordnet wordnet_ic"
         ) from error

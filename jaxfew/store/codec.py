@@ -3,80 +3,34 @@
 import dataclasses
 import json
 import os
-from typing import Any
+from typing import Any, TypeGuard
 
 import jax
 import numpy as np
 
-from jaxfew import estimators, forest, gp, kernels, oneclass, scaling, vision
-from jaxfew.estimators import (
-    backbone,
-    classifier,
-    columns,
-    defects,
-    detector,
-    examples,
-    images,
-    inputs,
-    memory_bank,
-    one_class,
-    patches,
-    thumbnails,
-    timeline,
-    transfer,
-)
-from jaxfew.estimators.forest import ForestModel
-from jaxfew.estimators.model import Model
-from jaxfew.oneclass.series import Window
+from jaxfew import estimators
+from jaxfew.common.model import Model
+from jaxfew.errors import InputError
 from jaxfew.readers.table import TEXT
-from jaxfew.readers.weights import Weights
+from jaxfew.store.schema import RECORDS, models
 
-_KINDS: list[Any] = [
-    one_class.OneClassModel,
-    classifier.ClassifierModel,
-    transfer.TransferModel,
-    ForestModel,
-    images.ImageModel,
-    defects.DefectModel,
-    *images.EXTRACTORS.values(),
-]
-MODELS = {kind.estimator_name: kind for kind in _KINDS}
+_TAGS = {kind: tag for tag, (kind, _) in RECORDS.items()}
 
-# The names of these types and of their fields are part of the file format.
-_TYPES: dict[str, Any] = {
-    kind.__name__: kind
-    for kind in (
-        *(getattr(kernels, name) for name in kernels.__all__ if name not in ("Kernel", "Mapped")),
-        oneclass.TableKernel,
-        scaling.Scaling,
-        columns.Columns,
-        examples.Examples,
-        examples.LabelledExamples,
-        examples.Marks,
-        detector.Detector,
-        inputs.Inputs,
-        timeline.Timeline,
-        Window,
-        classifier.Classifier,
-        transfer.Borrower,
-        forest.Forest,
-        forest.Trees,
-        vision.Centres,
-        vision.ForestCodebook,
-        backbone.Backbone,
-        Weights,
-        memory_bank.Memory,
-        memory_bank.Witnesses,
-        patches.DinoPatches,
-        patches.HogPatches,
-        patches.RopeBlocks,
-        thumbnails.Thumbnails,
-        gp.Condensed,
-        gp.Link,
-        gp.Logistic,
-        gp.Probit,
-    )
-}
+
+class UnknownModelError(Exception):
+    """The file names an estimator or an encoder that this program does not have."""
+
+
+def _field_names(tag: str) -> dict[str, str]:
+    """For each key in the file, the field that it holds."""
+    kind, keys = RECORDS[tag]
+    return dict(zip(keys.split(), (each.name for each in dataclasses.fields(kind)), strict=True))
+
+
+def is_known(model: object) -> TypeGuard[Model]:
+    """A subclass from elsewhere would load without its code, unless it is registered."""
+    own = type(model).__module__.startswith("jaxfew.")
+    return isinstance(model, Model) and (own or type(model) in models().values())
 
 
 def encode(value: Any, arrays: dict[str, np.ndarray], path: str) -> Any:
@@ -111,21 +65,18 @@ def encode(value: Any, arrays: dict[str, np.ndarray], path: str) -> Any:
         return {"tuple": each(value)}
     if isinstance(value, dict):
         return {"keys": each(value), "values": each(value.values())}
-    # A subclass from elsewhere would load without its code.
-    if isinstance(value, Model) and type(value).__module__.startswith("jaxfew."):
-        fitted = {name: field for name, field in vars(value).items() if name.endswith("_")}
+    if is_known(value):
+        stored = value.stored.items() if value.is_fitted else ()
+        fitted = named({key: getattr(value, name) for key, name in stored})
         return {
             "estimator": value.estimator_name,
-            "parameters": named(value._parameters()),
-            "fitted": named(fitted),
+            "parameters": named(value.parameters),
+            "fitted": fitted,
         }
-    if _TYPES.get(type(value).__name__) is type(value):
-        names = [field.name for field in dataclasses.fields(value)]
-        return {
-            "type": type(value).__name__,
-            "fields": named({n: getattr(value, n) for n in names}),
-        }
-    raise ValueError(
+    if tag := _TAGS.get(type(value)):
+        fields = {key: getattr(value, name) for key, name in _field_names(tag).items()}
+        return {"type": tag, "fields": named(fields)}
+    raise InputError(
         f"cannot save the {type(value).__name__} at {path}: a model file holds no code, so it "
         "takes only jaxfew's own kernels, no network, and labels that are numbers or text"
     )
@@ -142,13 +93,12 @@ def decode(value: Any, arrays: dict[str, np.ndarray], scikit_learn: bool) -> Any
 
     match value:
         case {"estimator": name, "parameters": parameters, "fitted": fitted}:
-            kind = (
-                getattr(estimators, MODELS[name].estimator_name) if scikit_learn else MODELS[name]
-            )
+            if (kind := models().get(name)) is None:
+                raise UnknownModelError(name)
+            if scikit_learn and name in estimators.__all__:
+                kind = getattr(estimators, name)
             model = kind(**named(parameters))
-            vars(model).update((k, v) for k, v in named(fitted).items() if k.endswith("_"))
-            if fitted:
-                model._restore()
+            vars(model).update((kind.stored[key], v) for key, v in named(fitted).items())
             return model
         case list():
             return each(value)
@@ -162,6 +112,7 @@ def decode(value: Any, arrays: dict[str, np.ndarray], scikit_learn: bool) -> Any
             return tuple(each(items))
         case {"keys": keys, "values": values}:
             return dict(zip(each(keys), each(values), strict=True))
-        case {"type": name, "fields": fields}:
-            return _TYPES[name](**named(fields))
+        case {"type": tag, "fields": fields}:
+            names = _field_names(tag)
+            return RECORDS[tag][0](**{names[key]: v for key, v in named(fields).items()})
     return value

@@ -15,8 +15,9 @@ import safetensors
 import safetensors.numpy
 
 import jaxfew
-from jaxfew.estimators.model import Model
-from jaxfew.store import codec
+from jaxfew.common.model import Model
+from jaxfew.errors import InputError
+from jaxfew.store import codec, schema
 from jaxfew.store.migrations import FORMAT_VERSION, migrate
 
 PathLike = str | os.PathLike[str]
@@ -71,7 +72,7 @@ def earlier_copy(path: PathLike) -> Path:
     return target.with_name(f".{target.name}.undo")
 
 
-def save(model: Any, path: PathLike) -> None:
+def save(model: Model, path: PathLike) -> None:
     """Write a fitted estimator. The file holds its training rows, so share it as you would them."""
     content = _serialised(model, {})
     # An editor that loaded the old file would otherwise write it back over this one.
@@ -80,10 +81,9 @@ def save(model: Any, path: PathLike) -> None:
         earlier_copy(path).unlink(missing_ok=True)
 
 
-def _serialised(model: Any, notes: dict[str, str]) -> bytes:
-    # A subclass from elsewhere would load without its code.
-    if not isinstance(model, Model) or not type(model).__module__.startswith("jaxfew."):
-        raise TypeError(f"can save only {', '.join(codec.MODELS)}, not {type(model).__name__}")
+def _serialised(model: Model, notes: dict[str, str]) -> bytes:
+    if not codec.is_known(model):
+        raise TypeError(f"can save only {', '.join(schema.models())}, not {type(model).__name__}")
     model._require_fitted()
     arrays: dict[str, np.ndarray] = {}
     about = {"format_version": FORMAT_VERSION, "written_by": jaxfew.__version__}
@@ -100,14 +100,14 @@ def looks_like_model(path: PathLike) -> bool:
     )
 
 
-def load(path: PathLike, *, scikit_learn: bool = True) -> Any:
+def load(path: PathLike, *, scikit_learn: bool = True) -> Model:
     """Read a file that `save` wrote, in this version or an earlier one.
 
     With `scikit_learn=False` it skips that import, and the model lacks only `get_params`,
     `set_params` and the other methods of scikit-learn's base classes.
 
     Raises:
-        ValueError: If the file is damaged, is no model, or comes from a newer version.
+        InputError: If the file is damaged, is no model, or comes from a newer version.
     """
     Path(path).open("rb").close()  # Python words a missing or forbidden file better.
     damaged = f"{path} is damaged, or is not a jaxfew model"
@@ -120,18 +120,24 @@ def load(path: PathLike, *, scikit_learn: bool = True) -> Any:
         intact = metadata.get("sha256") == _checksum(metadata["jaxfew"], arrays)
         if intact and not newer:
             return codec.decode(migrate(header), arrays, scikit_learn)
+    except codec.UnknownModelError as error:
+        raise InputError(
+            f"{path} needs {error}; upgrade jaxfew, or register that encoder first"
+        ) from error
     except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
-        raise ValueError(damaged) from error
+        raise InputError(damaged) from error
     if newer:
-        raise ValueError(
+        raise InputError(
             f"{path} has format {header['format_version']}, which is newer than this "
             f"jaxfew reads ({FORMAT_VERSION}); upgrade jaxfew"
         )
-    raise ValueError(damaged)
+    raise InputError(damaged)
 
 
 @contextlib.contextmanager
-def editing(path: PathLike, *, scikit_learn: bool = True, undoable: bool = False) -> Iterator[Any]:
+def editing(
+    path: PathLike, *, scikit_learn: bool = True, undoable: bool = False
+) -> Iterator[Model]:
     """Load a model, and save it if the block succeeds. Other editors wait their turn.
 
     If the change is `undoable`, the model as it was is kept beside the file for `undo`.
@@ -156,7 +162,7 @@ def undo(path: PathLike) -> None:
     """Take back the last change that `editing` made `undoable`. It works once.
 
     Raises:
-        ValueError: If there is none, or the file has been replaced since.
+        InputError: If there is none, or the file has been replaced since.
     """
     with _turn(path):
         copy, wanted = earlier_copy(path), None
@@ -165,7 +171,7 @@ def undo(path: PathLike) -> None:
             wanted = json.loads(file.metadata()["jaxfew"])["earlier"]
         earlier = copy.read_bytes() if copy.exists() else b""
         if hashlib.sha256(earlier).hexdigest() != wanted:
-            raise ValueError(
+            raise InputError(
                 f"{path} has nothing to undo; only its last add or remove can be taken back"
             )
         write_atomically(path, earlier)

@@ -14,28 +14,56 @@ def _window_shapes(node: Node) -> Node:
     return node
 
 
-def _unscreened_examples(node: Node) -> Node:
-    """Format 2 learned every example as it was: none is suspect, confirmed or in time order."""
-    nothing, empty = {"objects": [], "dtype": "<i8"}, float("nan")
-    match node:
-        case {"type": "Examples" | "LabelledExamples", "fields": fields}:
-            fields["marks"] = {"type": "Marks", "fields": {}}
-        case {"estimator": "OneClassGP", "fitted": {"detector_": detector} as fitted}:
-            fields = dict.fromkeys(("originals", "learned", "timeline"))
-            fields |= {"suspects": nothing, "guesses": empty}
-            fields["group_centres"] = detector["fields"].pop("group_centres")
-            fitted |= {"inputs_": {"type": "Inputs", "fields": fields}, "left_out_positions_": None}
-        case {"estimator": "GPClassifier", "fitted": {"classifier_": _} as fitted}:
-            fitted["margins_"] = None
-        case {"estimator": "TransferGP", "fitted": {"borrower_": borrower} as fitted}:
-            borrower["fields"] |= {"suspects": nothing, "unused": nothing, "guesses": empty}
-            fitted["left_out_positions_"] = None
-        case {"estimator": "DefectDetector", "fitted": {"memory_": _} as fitted}:
-            fitted |= dict.fromkeys(("suspects_", "confirmed_", "flaw_signatures_"), nothing)
-    return node
+def _record(tag: str, **fields: Any) -> Node:
+    return {"type": tag, "fields": fields}
 
 
-_STEPS: list[Callable[[Node], Node]] = [_window_shapes, _unscreened_examples]
+def _declared_state(node: Node) -> Node:
+    """Format 2 stored loose attributes, and learned every example as it was given."""
+    if node.get("type") in ("Examples", "LabelledExamples"):
+        node["fields"]["marks"] = _record("Marks")
+    if not node.get("fitted") or node["estimator"] not in _STATES:
+        return node
+    old = {name.removesuffix("_"): value for name, value in node["fitted"].items()}
+    roles, nothing, empty = old.pop("roles", None), {"objects": [], "dtype": "<i8"}, float("nan")
+    if (scores := old.pop("left_out_scores", None)) is not None:
+        weights = old.pop("left_out_weights", None)
+        sign = 1 if node["parameters"].get("background") is None else -1
+        old["threshold"] = _record(
+            "Threshold", scores=scores, weights=weights, positions=None, sign=sign
+        )
+    match node["estimator"]:
+        case "OneClassGP":
+            centres = old["detector"]["fields"].pop("group_centres")
+            unused = dict.fromkeys(("originals", "learned", "timeline"))
+            old["inputs"] = _record(
+                "Inputs", suspects=nothing, guesses=empty, group_centres=centres, **unused
+            )
+        case "GPClassifier":
+            old |= {"margins": None, "copies": nothing}
+            old["novelty"] = old["novelty"] and old["novelty"]["fitted"]["state"]
+        case "TransferGP":
+            old.pop("tasks", None)  # Format 1 held them twice.
+            old["borrower"]["fields"] |= {"suspects": nothing, "unused": nothing, "guesses": empty}
+        case "ForestClassifier":
+            old.setdefault("threshold", None)
+        case "DefectDetector":
+            old |= dict.fromkeys(("suspects", "confirmed", "flaw_signatures"), nothing)
+    origin = roles and _record("Origin", task=None, roles=roles, part_rule=None)
+    return node | {
+        "fitted": {"state": _record(_STATES[node["estimator"]], **old), "origin": origin}
+    }
+
+
+_STATES = {
+    "OneClassGP": "NoveltyState",
+    "GPClassifier": "ClassifierState",
+    "TransferGP": "TransferState",
+    "ForestClassifier": "ForestState",
+    "DefectDetector": "DefectState",
+    "OnImages": "ImageState",
+}
+_STEPS: list[Callable[[Node], Node]] = [_window_shapes, _declared_state]
 """From format 1 on. Each gets every JSON object in the header, innermost first."""
 
 FORMAT_VERSION = len(_STEPS) + 1

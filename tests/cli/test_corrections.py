@@ -11,8 +11,8 @@ import pytest
 from PIL import Image
 
 from jaxfew import store
-from jaxfew.cli import source
 from jaxfew.readers import read_blocks
+from jaxfew.service import source
 from tests.pictures import cloth
 
 COPY = Path(".model.undo")
@@ -103,7 +103,7 @@ def test_an_item_must_mean_one_example(run, train):
         assert message in run("remove", "model", "80", item, status=1).stderr
     assert Path("model").read_bytes() == before
     assert "Normal examples: 58" in run("remove", "model", "80").stderr
-    assert "1 other examples with the same values" in run("remove", "model", "number:3").stderr
+    assert "same values are still in the model: 1" in run("remove", "model", "number:3").stderr
 
 
 def test_a_classifier_reports_and_removes_a_wrong_label(run, train):

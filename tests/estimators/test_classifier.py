@@ -10,7 +10,8 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from jaxfew import kernels, store
-from jaxfew.estimators import GPClassifier, labels
+from jaxfew.common import labels
+from jaxfew.estimators import GPClassifier
 from tests.checks import assert_close
 
 every_inference = pytest.mark.parametrize("inference", ["regression", "laplace", "ep"])

@@ -4,12 +4,12 @@ from scipy import ndimage
 from sklearn.base import clone
 from sklearn.metrics import roc_auc_score, roc_curve
 
-from benchmarks.rope import LAY, render
+from benchmarks.defects.rope import LAY, render
 from jaxfew import store
-from jaxfew.estimators import DefectDetector, witnessing
+from jaxfew.estimators import DefectDetector
+from jaxfew.estimators.defects import leaving_out
+from jaxfew.estimators.defects.localisation import PixelCounts
 from jaxfew.estimators.inspection import Inspection
-from jaxfew.estimators.localisation import PixelCounts
-from jaxfew.estimators.tiling import Tiling
 from tests.pictures import cloth
 from tests.weights import save_tiny_dino
 
@@ -22,7 +22,7 @@ def detector(**options):
 
 def test_a_flaw_is_flagged_boxed_and_mapped_at_any_size(rng, tmp_path):
     model = clone(detector()).fit([cloth(rng) for _ in range(30)])
-    assert len(model.memory_.owners) == 256 and model.parts_.max() > 20
+    assert len(model.state.memory.owners) == 256 and model.parts_.max() > 20
     assert 0.01 < np.mean(model.predict([cloth(rng) for _ in range(150)]) < 0) < 0.25
     large = cloth(rng, (400, 700), flaw=(330, 350))
     found = model.inspect(large)
@@ -76,15 +76,6 @@ def test_a_crop_hides_the_conveyor(rng, tmp_path):
         model.predict([clean[:, :50]])
 
 
-@pytest.mark.parametrize("own", [(30, 30), (110, 300), (2000, 150), (3000, 4000)])
-def test_tiles_cover_each_patch_once_and_keep_the_scale(own):
-    tiling = Tiling.of(own, 336, 14, 3.6)
-    places = np.moveaxis(np.indices(tiling.pixels) // 14, 0, 2)
-    assert (tiling.describe(places, lambda window: window[::14, ::14]) == places[::14, ::14]).all()
-    stretch = np.divide(tiling.pixels, own)
-    assert stretch.min() > 0.35 and stretch.max() < 1.35 * stretch.min()
-
-
 def test_a_rope_is_recognised_streamed_and_known_by_its_phase(tmp_path):
     good, (scan, flawed) = (
         [render(3000, seed)[0] for seed in range(2)],
@@ -96,7 +87,7 @@ def test_a_rope_is_recognised_streamed_and_known_by_its_phase(tmp_path):
         model = detector(period=period).fit(good)
         along = model.inspect(scan).patches[0]
         assert (
-            model.patcher_.cells == 4
+            model.state.patcher.cells == 4
             and (model.inspect(tmp_path / "scan.npy").patches[:, 0] == along).all()
         )
         areas.append(roc_auc_score(flawed[::20], along))
@@ -149,7 +140,7 @@ def test_a_flawed_photo_among_the_good_ones_is_suspect_and_shapes_nothing(rng, p
     good, stamped = [cloth(rng) for _ in range(12)], cloth(rng, flaw=(40, 40))
     queries = [cloth(rng), *(cloth(rng, flaw=(10 * each, 30)) for each in range(1, 6))]
     clean, model = detector().fit(good), detector().fit([*good[:place], stamped, *good[place:]])
-    assert model.suspects_.tolist() == [place] and place not in model.memory_.owners
+    assert model.suspects_.tolist() == [place] and place not in model.state.memory.owners
     assert model.example_scores_.argmin() == place
     np.testing.assert_allclose(model.score_samples(queries), clean.score_samples(queries), 1e-4)
     assert model.offset_ == pytest.approx(clean.offset_, rel=1e-3)
@@ -164,7 +155,7 @@ def test_a_flawed_photo_among_the_good_ones_is_suspect_and_shapes_nothing(rng, p
 
 
 def test_a_flawed_photo_is_found_among_more_images_than_set_the_threshold(rng, monkeypatch):
-    monkeypatch.setattr(witnessing, "MOST_WITNESSES", 10)
+    monkeypatch.setattr(leaving_out, "MOST_CALIBRATING", 10)
     photos = [cloth(rng, flaw=(40, 40) if index == 7 else None) for index in range(28)]
     model = detector().fit(photos)
     assert model.suspects_.tolist() == [7] and model.left_out_weights_.sum() <= 10
@@ -174,8 +165,11 @@ def test_a_flawed_photo_is_found_among_more_images_than_set_the_threshold(rng, m
 def test_a_removed_image_leaves_the_file(rng, tmp_path):
     good = [cloth(rng) for _ in range(8)]
     model = detector().fit(good, groups=[*"abcdefg", "secret"])
-    patches = [*model.memory_.patches[model.memory_.owners == 7], *model.witnesses_.patches[7]]
-    traces = [model.thumbnails_.jpeg(7), model.signatures_[7], b"secret", *patches]
+    patches = [
+        *model.state.memory.patches[model.state.memory.owners == 7],
+        *model.state.calibration.patches[7],
+    ]
+    traces = [model.thumbnails_.jpeg(7), model.state.signatures[7], b"secret", *patches]
     for expected in (all, lambda found: not any(found)):
         store.save(model, tmp_path / "model")
         assert expected(bytes(trace) in (tmp_path / "model").read_bytes() for trace in traces)

@@ -3,15 +3,10 @@ import shutil
 
 import numpy as np
 import pytest
-from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
-from sklearn.neighbors import NearestCentroid
-from sklearn.pipeline import make_pipeline
 
 from jaxfew import estimators, store
-from jaxfew.estimators import DinoFeatures, GPClassifier, OnImages, SiftWords
-from jaxfew.estimators.extraction import usual_shape
-from jaxfew.estimators.threads import map_threads
+from jaxfew.estimators import DinoFeatures, GPClassifier, OnImages
 from tests.pictures import stripes
 from tests.weights import save_tiny_dino
 
@@ -21,29 +16,6 @@ LABELS = ["red", "blue", "green"] * 4
 @pytest.fixture
 def images(rng):
     return [stripes(kind, rng) for kind in LABELS]
-
-
-@pytest.mark.parametrize(
-    "transformer",
-    [
-        SiftWords(20),
-        SiftWords(20, descriptor="grey", codebook="forest", grids=[(1, 1)]),
-        estimators.PhogFeatures(),
-        estimators.HogFeatures(),
-        estimators.PixelFeatures(),
-    ],
-    ids=repr,
-)
-@pytest.mark.filterwarnings("ignore:self.within_class_std_dev_")
-@pytest.mark.slow
-def test_transformers_tell_classes_apart_and_treat_each_image_alone(transformer, images, tmp_path):
-    pipeline = make_pipeline(clone(transformer), NearestCentroid()).fit(images[:6], LABELS[:6])
-    assert pipeline.score(images[6:], LABELS[6:]) == 1
-    store.save(pipeline[0], tmp_path / "model")
-    rows, loaded = pipeline[0].transform(images[:3]), store.load(tmp_path / "model")
-    assert (loaded.transform(images[2::-1])[::-1] == rows).all()
-    assert (loaded.transform(images[1:2]) == rows[1]).all()
-    assert len(loaded.get_feature_names_out()) == rows.shape[1]
 
 
 def test_a_model_keeps_to_its_weights_or_carries_them(images, rng, tmp_path):
@@ -87,14 +59,6 @@ def test_grid_search_and_a_failed_addition(images, tmp_path):
     assert len(model.thumbnails_.names) == len(model.examples_.values) == 12
 
 
-def test_all_sizes_share_five_shapes_and_few_images_are_held(rng):
-    shape = usual_shape(224**2, 14)
-    assert len({shape(tuple(own)) for own in np.exp(9 * rng.random((500, 2))).astype(int)}) == 5
-    started = []
-    for done in map_threads(lambda item: started.append(item) or item, range(500)):
-        assert len(started) - done < 40
-
-
 def test_images_are_screened_confirmed_moved_and_removed(rng):
     photos, odd = [stripes("red", rng) for _ in range(12)], stripes("blue", rng)
     queries = [stripes(kind, rng) for kind in ("red", "pink", "green")]
@@ -114,12 +78,3 @@ def test_gamma_reaches_the_kernel(rng):
     photos = [stripes("red", rng) for _ in range(4)]
     usual, sharp = (OnImages(estimators.OneClassGP(gamma=g), "pixels").fit(photos) for g in (3, 12))
     assert sharp.kernel_.gamma == pytest.approx(4 * usual.kernel_.gamma)
-
-
-def test_a_transformer_gives_frames_and_is_described(rng, run):
-    photos = [stripes("red", rng) for _ in range(2)]
-    model = estimators.PixelFeatures(2, 2).set_output(transform="pandas")
-    assert list(model.fit_transform(photos)) == [f"pixels{index}" for index in range(12)]
-    store.save(model, "model")
-    assert "Features: pixels, 12 numbers" in run("info", "model").stdout
-    assert "only turns files into features" in run("predict", "model", ".", status=1).stderr

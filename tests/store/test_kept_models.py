@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from benchmarks.rope import render
+from benchmarks.defects.rope import render
 from jaxfew import store
 from tests.pictures import cloth
 
@@ -38,5 +38,5 @@ def test_a_kept_model_keeps_its_scores_when_loaded_and_saved_again(name, tmp_pat
 def test_every_estimator_and_format_has_a_kept_model():
     kinds = {store.load(KEPT / name).estimator_name for name in RECORD["expected"]}
     formats = {int(name.split("_")[0].removeprefix("format")) for name in RECORD["expected"]}
-    assert kinds == set(store.codec.MODELS)
+    assert kinds == set(store.schema.models())
     assert formats == set(range(1, store.FORMAT_VERSION + 1))

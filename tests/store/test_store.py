@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import os
 import subprocess
@@ -10,7 +11,7 @@ import pytest
 import safetensors.numpy
 
 from jaxfew import kernels, store
-from jaxfew.estimators import OneClassGP
+from jaxfew.estimators import OneClassGP, OnImages
 
 
 @pytest.fixture
@@ -97,3 +98,14 @@ def test_editors_take_turns_and_permissions_stay(path):
     path.chmod(0o600)
     list(ThreadPoolExecutor(4).map(add, range(4)))
     assert len(store.load(path).left_out_scores_) == 16 and path.stat().st_mode & 0o777 == 0o600
+
+
+def test_every_stored_field_is_declared():
+    for tag, (kind, keys) in store.schema.RECORDS.items():
+        assert len(keys.split()) == len(dataclasses.fields(kind)), tag
+
+
+def test_a_model_keeps_its_types(path, rng):
+    model = OnImages(features="pixels").fit(rng.random((3, 8, 8)))
+    store.save(model, path)
+    assert type(store.load(path).estimator_) is type(model.estimator_) is OneClassGP

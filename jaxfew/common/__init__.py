@@ -1,0 +1,1 @@
+"""What encoders and estimators share: parameter checks, threads, padding and progress."""

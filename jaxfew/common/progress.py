@@ -1,0 +1,19 @@
+"""Long work tells whoever watches how far it is."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextvars import ContextVar
+from typing import Any, TypeVar
+
+from jaxfew.common.threads import map_threads
+
+T = TypeVar("T")
+
+watcher: ContextVar[Callable[[Iterable[Any], int, str], Iterable[Any]]] = ContextVar(
+    "watcher", default=lambda items, total, title: items
+)
+"""Set it to a function that wraps results, given their number and a title, in a progress bar."""
+
+
+def for_each(function: Callable[[Any], T], items: Sequence[Any], title: str) -> Iterator[T]:
+    """Some threads decode while others compute, and each holds one image."""
+    return iter(watcher.get()(map_threads(function, items), len(items), title))

@@ -1,0 +1,1 @@
+"""`DefectDetector`: its memory bank, its parts and its threshold."""

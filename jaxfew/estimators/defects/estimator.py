@@ -1,0 +1,231 @@
+"""Where a part is flawed, learned from photos of good parts alone."""
+
+from collections.abc import Iterator
+from typing import Any, Self
+
+import numpy as np
+
+from jaxfew.common.checks import (
+    all_but,
+    refuse_too_many,
+    require,
+    require_count,
+    require_one_of,
+    require_positive,
+    require_rate,
+)
+from jaxfew.common.model import one_at_a_time
+from jaxfew.common.progress import for_each
+from jaxfew.errors import InputError
+from jaxfew.estimators.base import ExampleList, TakesFiles, Thresholded, fitted
+from jaxfew.estimators.defects import fitting
+from jaxfew.estimators.defects.parts import signature, squared_distances
+from jaxfew.estimators.defects.state import DefectState
+from jaxfew.estimators.drift import Drift, drift_in_scores
+from jaxfew.estimators.inspection import Inspection
+from jaxfew.estimators.threshold import ALL_CONFIRMED, Verdicts
+from jaxfew.features.backbone import Backbone
+from jaxfew.features.encoder import as_items
+from jaxfew.features.patches import DinoPatches, HogPatches, Patcher, RopeBlocks
+from jaxfew.readers import images
+from jaxfew.readers.weights import DINO
+
+_LONGEST_WINDOW = 3.6
+
+
+class DefectModel(TakesFiles[DefectState], Thresholded[DefectState]):
+    """Flags images with a flaw, and shows where it is.
+
+    It takes paths, arrays, Pillow images or a folder. The threshold comes from leaving out
+    whole images, and shots of one part together.
+
+    Args:
+        false_alarm_rate: The fraction of good images that may be flagged.
+        features: "dino" or "hog". HOG follows a rope along a line scan if the first image
+            shows one: at least five times as long as wide, with a band on a plain
+            background. "rope" insists on that.
+        crop: Look only at (left, top, right, bottom), in pixels.
+        size: DINOv2 sees windows of about this many pixels squared. Small images are
+            enlarged to one, and large or long ones are cut into several.
+        block: Of DINOv2. The default is three quarters of the way through.
+        period: The lines in one lay of a rope. A block is then compared with those at the
+            same phase, so all scans must start at the same one.
+        max_patches: How many good patches are kept.
+        weights: DINOv2's repository on Hugging Face, or a folder.
+        embed_weights: Whether a saved model holds them, and so needs no network.
+
+    Attributes:
+        parts_: For each training image, a number that shots of one part share.
+        suspects_: The positions of the training images that look flawed, worst first. They
+            are kept, but shape neither the memory nor the threshold.
+        promised_rate_: The false-alarm rate that so many parts can vouch for.
+        offset_: The score below which an image is flagged.
+
+    Examples:
+        >>> from jaxfew.estimators import DefectDetector
+        >>> cloth = np.random.default_rng(0).random((21, 100, 100))
+        >>> cloth[-1, 40:60, 20:60] = np.linspace(0, 1, 40)
+        >>> DefectDetector(features="hog").fit(cloth[:-1]).predict(cloth[-1:]).tolist()
+        [-1]
+    """
+
+    estimator_name = "DefectDetector"
+    threshold, parts_, n_anomalies_ = fitted("threshold"), fitted("parts"), fitted("n_flawed")
+    left_out_weights_ = fitted("threshold.weights")
+
+    def __init__(
+        self,
+        false_alarm_rate: float = 0.05,
+        *,
+        features: str = "dino",
+        crop: Any = None,
+        size: int = 294,
+        block: int | None = None,
+        period: float | None = None,
+        max_patches: int = 2048,
+        weights: Any = DINO,
+        embed_weights: bool = False,
+    ) -> None:
+        self.false_alarm_rate = false_alarm_rate
+        self.features = features
+        self.crop = crop
+        self.size = size
+        self.block = block
+        self.period = period
+        self.max_patches = max_patches
+        self.weights = weights
+        self.embed_weights = embed_weights
+
+    def fit(self, X: Any, y: Any = None, groups: Any = None) -> Self:
+        """Learn from good images. `groups` says which show one part, in place of guessing."""
+        self._check_parameters()
+        items = as_items(X, self.extensions)
+        crop: Any = None if self.crop is None else tuple(map(int, self.crop))
+        state = fitting.fit(
+            self._patcher(items[0], crop), crop, int(self.max_patches), items, groups
+        )
+        return self._begin(state)._change(state)
+
+    @one_at_a_time
+    def partial_fit(
+        self, X: Any, y: Any = None, groups: Any = None, *, confirmed: bool = False
+    ) -> Self:
+        """Add good images. The earlier ones are not needed.
+
+        Images that are `confirmed`, such as false alarms, are certainly good: they are never
+        suspect, and they do not set the threshold.
+        """
+        if self.is_fitted:
+            items = as_items(X, self.extensions)
+            return self._change(
+                fitting.add(self.state, int(self.max_patches), items, groups, confirmed)
+            )
+        if confirmed:
+            raise InputError(ALL_CONFIRMED)
+        return self.fit(X, groups=groups)
+
+    @one_at_a_time
+    def remove(self, positions: Any) -> Self:
+        """Forget the good images at these positions, and set the threshold again."""
+        kept, most = all_but(positions, len(self.parts_)), int(self.max_patches)
+        return self._change(fitting.calibrated(fitting.among(self.state, most, kept), most, {}))
+
+    @one_at_a_time
+    def calibrate(self, X: Any) -> Self:
+        """Add flawed images. Patches like their most novel ones then count up to double.
+
+        A good image that is among them changes sides.
+        """
+        items = as_items(X, self.extensions)
+        return self._change(fitting.add_flawed(self.state, int(self.max_patches), items))
+
+    def inspect(self, item: Any) -> Inspection:
+        """The score, heat map and boxes of one image."""
+        return self.state.predict(item, self.false_alarm_rate)
+
+    def judge(self, X: Any) -> Verdicts:
+        """The scores of the images, which of them are flagged, and the threshold."""
+        state, rate = self.state, self.false_alarm_rate
+        found = for_each(
+            lambda item: state.predict(item, rate), as_items(X, self.extensions), "scores"
+        )
+        return state.threshold.judge(-np.array([each.novelty for each in found]), rate)
+
+    def score_samples(self, X: Any) -> np.ndarray:
+        """Higher is more normal."""
+        return self.judge(X).scores
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """`score_samples` less `offset_`: negative for what is flawed."""
+        scores, _, offset = self.judge(X)
+        return scores - offset
+
+    def predict(self, X: Any) -> np.ndarray:
+        """1 for good and -1 for flawed."""
+        return np.where(self.judge(X).alarms, -1, 1)
+
+    def p_values(self, X: Any) -> np.ndarray:
+        """How often a good image would be at least this unusual."""
+        return self.threshold.p_values(self.score_samples(X))
+
+    def drift(self, X: Any) -> Drift:
+        """Test whether these images as a whole still score as the training images did."""
+        return drift_in_scores(self.threshold, self.score_samples(X))
+
+    def heat_maps(self, X: Any) -> Iterator[np.ndarray]:
+        """Each image's novelty, pixel by pixel. They come one at a time, since they are large."""
+        return for_each(
+            lambda item: self.inspect(item).heat_map(), as_items(X, self.extensions), "maps"
+        )
+
+    def nearest(self, item: Any, count: int) -> np.ndarray:
+        """The numbers of the training images that it resembles most."""
+        own = signature((state := self.state).patches(item))[None]
+        return np.argsort(squared_distances(own, state.signatures)[0], kind="stable")[:count]
+
+    def list_examples(self) -> ExampleList:
+        state = self.state
+        rows, suspects = state.signatures.astype(float), state.suspects
+        scores = state.threshold.by_example(len(rows))
+        trusted = np.delete(np.arange(len(rows)), suspects)
+        return ExampleList(
+            state.thumbnails.names, rows, None, scores, state.confirmed, suspects, suspects, trusted
+        )
+
+    @property
+    def extensions(self) -> tuple[str, ...]:
+        return images.EXTENSIONS + (".npy",) * (self.features != "dino")
+
+    @property
+    def backbones(self) -> list[Backbone]:
+        patcher = self.state.patcher
+        return [patcher.backbone] if isinstance(patcher, DinoPatches) else []
+
+    def _change(self, state: DefectState) -> Self:
+        self.state_ = state
+        state.threshold.warn_if_too_few(self.false_alarm_rate, stacklevel=3)
+        return self
+
+    def _check_parameters(self) -> None:
+        require_rate(self.false_alarm_rate)
+        require_one_of("features", self.features, ("dino", "hog", "rope"))
+        require_count("size", self.size, least=56)
+        require_count("max_patches", self.max_patches, least=16)
+        refuse_too_many(self.max_patches)
+        if self.period is not None:
+            require_positive("period", self.period)
+            require(
+                "features", self.features, self.features != "dino", "'hog' or 'rope' with a period"
+            )
+        valid = self.crop is None or (
+            np.shape(self.crop) == (4,) and np.asarray(self.crop).dtype.kind in "iu"
+        )
+        require("crop", self.crop, valid, "four whole numbers: left, top, right and bottom")
+
+    def _patcher(self, first: Any, crop: Any) -> Patcher:
+        if self.features == "dino":
+            backbone = Backbone.fetch(self.weights, self.embed_weights)
+            block = self.block or -(-3 * len(backbone.network().blocks) // 4)
+            return DinoPatches(backbone, int(self.size), block, _LONGEST_WINDOW)
+        certain = self.features == "rope" or self.period is not None
+        return RopeBlocks.like(first, crop, self.period, certain) or HogPatches()

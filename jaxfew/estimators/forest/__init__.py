@@ -1,0 +1,1 @@
+"""`ForestClassifier`, and the rows that its trees are grown on."""

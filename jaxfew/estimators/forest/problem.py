@@ -1,0 +1,160 @@
+"""Rows for a forest, padded, and the ways to grow one on them."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple, Self
+
+import jax
+import numpy as np
+
+from jaxfew import forest
+from jaxfew.batching import bucket, even_parts, on_cpu
+from jaxfew.common.checks import refuse_too_many, require, require_count
+from jaxfew.common.padding import pad
+from jaxfew.common.threads import count_cores, map_threads
+from jaxfew.forest.votes import likeliest_supports
+
+_ENTRIES_PER_PART = 2**21  # Larger results come in fresh memory, which costs more than filling it.
+_FEWEST_ROWS = 128
+_MOST_TO_REGULARISE = 500_000  # Rows times classes.
+
+
+class Problem(NamedTuple):
+    """The first arguments of `forest.grow`, padded."""
+
+    key: Any
+    x: Any
+    labels: Any
+    classes: int
+    weights: Any
+    real: Any
+    settings: forest.Settings
+
+    @classmethod
+    def of(
+        cls,
+        seed: int,
+        rows: np.ndarray,
+        labels: np.ndarray,
+        classes: int,
+        weights: np.ndarray,
+        settings: forest.Settings,
+    ) -> Self:
+        x, real = pad(rows, _FEWEST_ROWS)
+        x = np.pad(x, ((0, 0), (0, max(16 - x.shape[1], 0))))  # Constant columns are never drawn.
+        weights = np.ldexp(weights, -np.frexp(weights.max())[1])  # A power of two changes no ratio.
+        labels, weights = pad(labels, len(x))[0], pad(weights, len(x))[0] * real
+        return cls(
+            jax.random.key(seed), jax.device_put(x), labels, classes, weights, real, settings
+        )
+
+    def only(self, classes: np.ndarray) -> Self:
+        return self._replace(weights=self.weights * classes[self.labels])
+
+    def among(self, classes: np.ndarray) -> "Problem":
+        """Without the rows of other classes, and with these numbered anew."""
+        rows = np.flatnonzero(classes[self.labels] & self.real)
+        x, real = pad(np.asarray(self.x)[rows], _FEWEST_ROWS)
+        labels, weights = (np.cumsum(classes) - 1)[self.labels[rows]], self.weights[rows]
+        count = int(classes.sum())
+        return Problem(
+            self.key,
+            x,
+            pad(labels, len(x))[0],
+            count,
+            pad(weights, len(x))[0] * real,
+            real,
+            self.settings,
+        )
+
+    def grow(self, trees: int, **options: Any) -> forest.Forest:
+        options |= {"settings": self.settings, "weights": self.weights}
+        # A few more classes cost nothing, and similar problems then share compiled code.
+        room = -(-self.classes // 8) * 8
+        grow = functools.partial(forest.grow, self.key, self.x, self.labels, room, **options)
+        return with_classes(grow_in_parts(grow, trees, len(self.x) * room), slice(self.classes))
+
+    def choose_support(
+        self, wanted: Any, classes: np.ndarray, is_target: np.ndarray, candidates: np.ndarray
+    ) -> np.ndarray:
+        """The classes named, or those that a forest without the target takes it for."""
+        if not isinstance(wanted, int | np.integer):
+            named = list(wanted) if np.ndim(wanted) == 1 else []
+            valid = bool(named) and set(named) <= set(classes[candidates].tolist())
+            require("support", wanted, valid, "a count, or a list of other labels in y")
+            return np.isin(classes, named)
+        require_count("support", wanted)
+        if candidates.sum() == 1:
+            return candidates
+        votes = np.asarray(forest.predict(self.only(~is_target).grow(100), self.x))
+        return likeliest_supports(
+            (self.weights * is_target[self.labels]) @ votes, candidates, int(wanted)
+        )
+
+    def borrow(
+        self,
+        how: str | None,
+        variance: float | None,
+        trees: int,
+        is_target: np.ndarray,
+        support: np.ndarray,
+        answers: np.ndarray,
+    ) -> tuple[forest.Forest, float | None]:
+        """The forest, and its prior variance if it has one."""
+        key, x, labels, classes, weights, _, settings = self
+        if how == "relevance":
+            older = self.only(~is_target)._replace(labels=support[labels].astype(labels.dtype))
+            relevance = forest.feature_relevance(older.grow(trees).trees, x.shape[1])
+            return self.only(answers).grow(trees, feature_distribution=relevance), None
+        refuse_too_many(int(np.count_nonzero(weights)), _MOST_TO_REGULARISE // classes)
+        task: Any = key, x, labels, np.array(is_target.argmax()), support
+        options = {"settings": settings, "weights": weights}
+        options |= {"binary": not answers.all(), "split_target": True}
+        if variance is None:
+            turns = int(np.clip(support.sum(), 4, 8))
+            variance = float(forest.fit_prior_variance(*task, turns=turns, **options).params)
+        task += (float(variance),)
+        grow = functools.partial(forest.regularise, *task, **options)
+        return grow_in_parts(grow, trees, 9 * len(x) * classes), variance
+
+
+def with_classes(grown: forest.Forest, classes: Any) -> forest.Forest:
+    return dataclasses.replace(grown, probabilities=grown.probabilities[..., classes].copy())
+
+
+def grow_in_parts(grow: Callable[..., forest.Forest], trees: int, entries: int) -> forest.Forest:
+    """Join the results of `grow(trees=, first=)`, without the room that no tree used.
+
+    `entries` is the size of one tree's table of probabilities.
+    """
+    most = (
+        min(-(-trees // count_cores()), _ENTRIES_PER_PART // entries)
+        if on_cpu()
+        else 2**27 // entries
+    )
+    _, size = even_parts(trees, max(most, 1))
+
+    def part(first: int) -> forest.Forest:
+        grown = jax.device_get(grow(trees=size, first=np.array(first)))
+        nodes, rows = (grown.trees.share > 0).sum(axis=1).max(), grown.leaf.max() + 1
+        return _each(grown, lambda table, width: table[: trees - first, :width].copy(), nodes, rows)
+
+    def room(table: np.ndarray, width: int) -> np.ndarray:
+        return np.zeros((trees, width, *table.shape[2:]), table.dtype)
+
+    parts = list(map_threads(part, range(0, trees, size)))
+    widths = np.max([(each.leaf.shape[1], each.probabilities.shape[1]) for each in parts], axis=0)
+    whole = _each(parts[0], room, *map(bucket, widths.tolist()))
+    whole.trees.threshold[:] = np.inf  # type: ignore[index]
+    for index, each in enumerate(parts):
+        for table, values in zip(jax.tree.leaves(whole), jax.tree.leaves(each), strict=True):
+            table[index * size : (index + 1) * size, : values.shape[1]] = values
+    return whole
+
+
+def _each(grown: forest.Forest, resize: Callable[..., Any], nodes: Any, rows: Any) -> forest.Forest:
+    """Apply `resize` to each array, with the width that it needs."""
+    trees, leaf = jax.tree.map(lambda table: resize(table, nodes), (grown.trees, grown.leaf))
+    in_bag = None if grown.in_bag is None else resize(grown.in_bag, grown.in_bag.shape[1])
+    return forest.Forest(trees, leaf, resize(grown.probabilities, rows), in_bag)

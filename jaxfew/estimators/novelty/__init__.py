@@ -1,0 +1,1 @@
+"""`OneClassGP`: screening, time order, the fit and its threshold."""

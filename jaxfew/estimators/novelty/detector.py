@@ -1,0 +1,119 @@
+"""A one-class GP on a table: how it is designed from rows, conditioned on them, and scored."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxfew import gp, kernels, oneclass
+from jaxfew.common.padding import cast, pad, pad_to
+from jaxfew.estimators.tables.columns import Columns
+from jaxfew.estimators.tables.low_rank import EXACT_ROWS
+from jaxfew.estimators.tables.preparation import (
+    FittedGP,
+    checked,
+    scale_rows,
+    scaling_for,
+    with_knee,
+)
+from jaxfew.gp import tiled
+from jaxfew.oneclass.tables import can_whiten
+from jaxfew.scaling import Scaling
+
+TILED_ROWS = 4096
+DESIGN_ROWS = 20_000
+_TUNING_ROWS = 256
+_WIDENING = 3  # Beside few inducing points, a wider kernel lets the variance see the density.
+
+
+@dataclasses.dataclass(frozen=True)
+class Detector(FittedGP):
+    """A one-class GP, whose scores are less `centre` and in this `unit`."""
+
+    kind: Any
+    centre: float = 0.0
+    unit: float = 1.0
+
+    def condition(self, columns: Columns, rows: np.ndarray, room: int = 0) -> gp.Posterior:
+        """Fits with the same `room` share their compiled code."""
+        kernel = cast(self.kernel)
+        if (low_rank := self.low_rank_posterior()) is not None:
+            return low_rank
+        scaled = self.scaled(columns, rows)
+        if len(rows) <= TILED_ROWS:
+            x, mask = pad(scaled, room)
+            return checked(oneclass.fit(kernel, x, self.noise, mask=mask))
+        x = pad_to(scaled, len(rows) + -len(rows) % tiled.TILE)
+        ones, mask = np.ones(len(x), x.dtype), np.arange(len(x)) < len(rows)
+        return checked(tiled.regress_in_tiles(kernel, x, ones, self.noise, mask))  # type: ignore[arg-type]
+
+    def compressing(self, columns: Columns, rows: np.ndarray, tame: np.ndarray) -> "Detector":
+        """For a detector that was designed on `tame` rows, and is to learn the wild ones."""
+        if tame is rows:
+            return self
+        scaling = with_knee(self.scaling, columns.expand(rows), columns.expand(tame))
+        return dataclasses.replace(self, scaling=scaling)
+
+    def score(self, posterior: gp.Posterior, columns: Columns, rows: np.ndarray) -> np.ndarray:
+        def score(batch: np.ndarray) -> Any:
+            return oneclass.score(posterior, batch, self.kind)
+
+        # Each batch copies the factor, which for many rows takes longer than using it.
+        size = 1000 if len(posterior._mask) > TILED_ROWS and len(rows) > 500 else None
+        return (self.apply(score, columns, rows, size) - self.centre) / self.unit
+
+
+class Recipe(NamedTuple):
+    """The parameters of `OneClassGP` that say how to fit a detector."""
+
+    kernel: kernels.Kernel | None = None
+    scale: str = "auto"
+    gamma: float = 3.0
+    noise: float = 0.01
+    kind: str = "variance"
+    centre_groups: bool = False
+    window: int = 1
+    ordered: bool | None = None
+
+    @property
+    def measures(self) -> bool:
+        """Whether columns are positions on a scale. Those of other kernels may be mere indices."""
+        return self.kernel is None or self.kernel.stationary or self.scale in ("columns", "shared")
+
+    def design(
+        self, columns: Columns, normal: np.ndarray, room: int, anomalies: np.ndarray | None = None
+    ) -> Detector:
+        """Estimate everything from `normal`, which is all of `room` rows or a part of them."""
+        features, kernel = columns.expand(normal), self.kernel
+        scaling: Scaling | None
+        if kernel is None:
+            scale: Any = "columns" if self.scale == "auto" else self.scale
+            scaling, kernel = oneclass.design_table(
+                features,
+                scale,
+                gamma=self.gamma / (_WIDENING if room > EXACT_ROWS else 1),
+                indicators=columns.is_category[columns.sources],
+                whiten=scale == "columns" and can_whiten(room, features.shape[1]),
+            )
+        else:
+            scaling = scaling_for(kernel, features, self.scale)
+        logarithmic = self.kind == "variance" and kernel.constant_diagonal
+        kind: Any = "log_explained" if logarithmic else self.kind
+        detector = Detector(scaling, kernel, float(self.noise), kind)
+        if anomalies is None or not len(anomalies):
+            return detector
+        return _tuned(detector, features, columns.expand(anomalies), room)
+
+
+def _tuned(detector: Detector, normal: np.ndarray, anomalies: np.ndarray, room: int) -> Detector:
+    sample = normal[:: -(-min(room, DESIGN_ROWS) // _TUNING_ROWS)]
+    x, mask = pad(scale_rows(detector.scaling, sample), min(room, _TUNING_ROWS))
+    known, known_mask = pad(scale_rows(detector.scaling, anomalies))
+    noise, kind = detector.noise, detector.kind
+    result = oneclass.tune(
+        cast(detector.kernel), x, known, noise, kind=kind, mask=mask, anomaly_mask=known_mask
+    )
+    kernel = cast(result.params)
+    # Each fold ends at its own width, so scores are comparable only in their own units.
+    centre, unit = oneclass.score_range(oneclass.fit(kernel, x, noise, mask=mask), kind)
+    return dataclasses.replace(detector, kernel=kernel, centre=float(centre), unit=float(unit))

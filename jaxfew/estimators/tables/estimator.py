@@ -1,0 +1,69 @@
+"""What the estimators for tables share: their columns, and how they read a row."""
+
+import abc
+from typing import Any
+
+import numpy as np
+
+from jaxfew import kernels
+from jaxfew.common.checks import refuse_too_many
+from jaxfew.common.labels import as_labels, join
+from jaxfew.errors import InputError
+from jaxfew.estimators.base import Estimator, State, fitted
+from jaxfew.estimators.tables.columns import Columns, as_table
+from jaxfew.estimators.tables.examples import Examples, LabelledExamples
+
+
+class TableEstimator(Estimator[State]):
+    kernel: kernels.Kernel | None = None
+    scale: str = "none"
+    examples_: Examples | LabelledExamples = fitted("examples")
+
+    @abc.abstractmethod
+    def nearest(self, X: Any) -> np.ndarray:
+        """For each of a few rows, the positions of the examples, nearest first."""
+
+    def _read(self, columns: Columns, X: Any) -> np.ndarray:
+        values = columns.read(as_table(X), self.estimator_name)
+        _check_for_kernel(self.kernel, self.scale, values, columns)
+        return values
+
+    def _with_labelled(
+        self, old: LabelledExamples | None, X: Any, y: Any, confirmed: bool, most: int
+    ) -> LabelledExamples:
+        X = as_table(X)
+        old = old or LabelledExamples.none_like(X)
+        refuse_too_many(len(old.values) + len(X), most)
+        columns = old.columns.extended(X, self.estimator_name)
+        values = np.vstack([old.values, self._read(columns, X)], dtype=float)
+        marks = old.marks.extended(len(old.values), X, confirmed)
+        return LabelledExamples(columns, values, join(old.labels, as_labels(y, len(X))), marks)
+
+    @property
+    def n_features_in_(self) -> int:
+        return len(self.examples_.columns.names)
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        if not self.examples_.columns.named:
+            raise AttributeError("the training data had no column names")
+        return np.array(self.examples_.columns.names, object)
+
+
+def _check_for_kernel(
+    kernel: kernels.Kernel | None, scale: str, values: np.ndarray, columns: Columns
+) -> None:
+    """Name the column that a user's kernel cannot take."""
+    if kernel is None:
+        return
+    sources, scaled = columns.sources, scale in ("columns", "shared")
+    bins = sorted({sources[each] for each in kernel.histogram_columns(tuple(range(len(sources))))})
+    if bins and scaled:
+        raise InputError("scaling would make bins negative; use scale='none' with this kernel")
+    negative = (values[:, bins] < 0).any(axis=0) & ~columns.is_category[bins]
+    if negative.any():
+        name = columns.names[bins[np.argmax(negative)]]
+        raise InputError(f"column {name!r} has a negative value, but the kernel needs histograms")
+    if not (scaled or kernel.stationary) and np.isnan(values).any():
+        name = columns.names[np.argmax(np.isnan(values).any(axis=0))]
+        raise InputError(f"column {name!r} contains NaN, which this kernel cannot fill in")

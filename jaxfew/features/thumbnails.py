@@ -1,0 +1,53 @@
+"""Small copies of the training images, so that a report needs no original."""
+
+import dataclasses
+import itertools
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from jaxfew.common.progress import for_each
+from jaxfew.readers import images, videos
+
+
+def preview(item: Any, side: int) -> np.ndarray:
+    """A video gives its first frame, and a long scan some of its lines."""
+    if videos.is_video(item):
+        return next(videos.read_frames(item, images.within(side)))
+    item = images.mapped(item)
+    if isinstance(item, np.ndarray) and item.ndim > 1:
+        item = item[:: max(len(item) // (4 * side), 1), :: max(item.shape[1] // (4 * side), 1)]
+    return images.read_image(item, images.within(side))
+
+
+@dataclasses.dataclass(frozen=True)
+class Thumbnails:
+    names: list[str]
+    """Each file's name and that of its folder. The rest of the path is nobody's business."""
+    content: np.ndarray
+    """JPEG files without the originals' metadata, one after another."""
+    sizes: np.ndarray
+
+    @classmethod
+    def of(cls, items: Sequence[Any], show: Callable[..., np.ndarray] = preview) -> Self:
+        files = list(for_each(lambda item: images.encode(show(item, 96)), items, "checking"))
+        names = [
+            "/".join(Path(each).parts[-2:]) if isinstance(each, str | os.PathLike) else ""
+            for each in items
+        ]
+        return cls(names, np.frombuffer(b"".join(files), np.uint8), np.array([*map(len, files)]))
+
+    def __add__(self, other: "Thumbnails") -> "Thumbnails":
+        content, sizes = np.append(self.content, other.content), np.append(self.sizes, other.sizes)
+        return Thumbnails(self.names + other.names, content, sizes)
+
+    def among(self, kept: np.ndarray) -> "Thumbnails":
+        names = list(itertools.compress(self.names, kept))
+        return Thumbnails(names, self.content[np.repeat(kept, self.sizes)], self.sizes[kept])
+
+    def jpeg(self, index: int) -> bytes:
+        start = self.sizes[:index].sum()
+        return self.content[start : start + self.sizes[index]].tobytes()

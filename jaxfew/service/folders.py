@@ -1,0 +1,111 @@
+"""Which images a path means, and what their subfolders say."""
+
+import re
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from jaxfew.errors import InputError
+from jaxfew.features import ENCODERS
+from jaxfew.readers import images, videos
+from jaxfew.readers.folders import find_files
+from jaxfew.readers.table import fold, quote_all, tidy
+from jaxfew.service import labels
+from jaxfew.service.notes import note
+
+_MEDIA = images.EXTENSIONS + videos.EXTENSIONS
+_UNSUPPORTED = (".heic", ".heif", ".avif", ".gif", ".jxl", ".dng", ".cr2", ".nef", ".pgm", ".ppm")
+_SPLITS = {"train", "training", "test", "testing", "val", "valid", "validation", "ground_truth"}
+
+
+def holds_media(path: Path, features: str | None = None) -> bool:
+    """Whether it is a picture or a video, or a file that one of these `features` takes."""
+    named = (ENCODERS.get(fold(title)) for title in (features or "").split(","))
+    kinds = sum((encoder.extensions for encoder in named if encoder), _MEDIA)
+    return bool(find_files(path, kinds)) if path.is_dir() else path.suffix.casefold() in kinds
+
+
+def mostly_videos(path: Path) -> bool:
+    files = find_files(path, _MEDIA) if path.is_dir() else [path]
+    return 2 * sum(map(videos.is_video, files)) >= len(files)
+
+
+def parts_of(paths: list[Path], rule: str | None, strict: bool) -> list[str] | None:
+    """The part in each photo, by its folder or by what a regular expression finds in its name.
+
+    Unless that is `strict`, a photo whose name does not match shows a part of its own.
+    """
+    if rule is None:
+        return None
+    if fold(rule).removeprefix("sub").removesuffix("s") == "folder":
+        parts = [each.resolve().parent.name for each in paths]
+    else:
+        try:
+            found = [re.search(rule, each.name) for each in paths]
+        except re.error as error:
+            raise InputError(f"--group {rule!r} is not a regular expression: {error}") from error
+        parts = [(each[min(each.re.groups, 1)] or "") if each else "" for each in found]
+    advice = "give 'folder', or a regular expression that finds the part, such as 'part(\\d+)'"
+    if strict and "" in parts:
+        raise InputError(
+            f"--group {rule!r} finds no part in {paths[parts.index('')].name!r}; {advice}"
+        )
+    return [part or path.name for part, path in zip(parts, paths, strict=True)]
+
+
+class Listing(NamedTuple):
+    root: Path
+    paths: list[Path]
+
+    @classmethod
+    def of(
+        cls, path: Path, split: str | None = None, extensions: tuple[str, ...] = images.EXTENSIONS
+    ) -> Self:
+        """Where the folder has a subfolder `split`, such as MVTec's "train", only that."""
+        if not path.is_dir():
+            path.stat()
+            return cls(path.parent, [path])
+        if split and (path / split).is_dir():
+            note(f"using only {path / split}")
+            path = path / split
+        found = find_files(path, extensions + _UNSUPPORTED)
+        if others := [each.name for each in found if each.suffix.casefold() in _UNSUPPORTED]:
+            note(f"passed over {quote_all(others)}; convert them to JPEG or PNG to use them")
+        if not (paths := [each for each in found if each.suffix.casefold() in extensions]):
+            raise InputError(f"{path} holds no files that end in {', '.join(extensions)}")
+        # Maps that an earlier run wrote into the folder are no photos.
+        return cls(path, [each for each in paths if not each.name.endswith(".map.png")] or paths)
+
+    @property
+    def subfolders(self) -> list[str]:
+        """For each file, the subfolder just below the root, or ""."""
+        parts = (path.relative_to(self.root).parts for path in self.paths)
+        return [tidy(each[0]) if each[1:] else "" for each in parts]
+
+    def classes(self, loose: str | None = None) -> list[str]:
+        """Each file's subfolder. Files without one get the label `loose`, if there is one."""
+        names = [name or loose or "" for name in self.subfolders]
+        if "" in names:
+            stray = self.paths[names.index("")]
+            raise InputError(f"{stray} has no class; put it in a subfolder that is named for one")
+        if set(map(fold, names)) <= _SPLITS:
+            raise InputError(
+                f"{quote_all(sorted(set(names)))} are not classes; name one of those folders"
+            )
+        return names
+
+    def is_novel(self, normal: str | None) -> np.ndarray | None:
+        """What the subfolders say, if they say anything: beside "good", any other is a flaw."""
+        names = np.array([fold(name) for name in self.subfolders])
+        if normal is not None:
+            if fold(normal) not in names:
+                raise InputError(f"{self.root} has no subfolder {normal!r} with images")
+            return names != fold(normal)
+        good = np.isin(names, list(labels.NORMAL - labels.VAGUE))
+        if good.any() and "" in names:
+            self.classes()
+        if good.any():
+            return ~good
+        bad = np.isin(names, list(labels.NOVEL - labels.VAGUE))
+        return bad if bad.any() else None

@@ -1,0 +1,58 @@
+"""Results as CSV that is safe to open in a spreadsheet, and as lines of text."""
+
+import csv
+import io
+import math
+import re
+
+from jaxfew.service.results import Cells, Evaluation, Predictions
+
+_NUMBER = re.compile(r"[+-]?[\d.,]+(e[+-]?\d+)?", re.IGNORECASE)
+_FORMULA_STARTS = tuple("=+-@\t\r\n\uff1d\uff0b\uff0d\uff20")
+
+
+def shown(cell: str | float) -> str:
+    if isinstance(cell, str):
+        return cell
+    return "" if math.isnan(cell) else f"{cell:.7g}"
+
+
+def _inert(cell: str | float) -> str:
+    """A leading apostrophe keeps a spreadsheet from running the cell as a formula."""
+    risky = (
+        isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) and not _NUMBER.fullmatch(cell)
+    )
+    return f"'{cell}" if risky else shown(cell)
+
+
+def as_csv(results: dict[str, Cells], carried: dict[str, Cells], header: bool = True) -> bytes:
+    names = [*results, *(f"input_{n}" if n.casefold() in results else n for n in carried)]
+    rows = zip(*results.values(), *carried.values(), strict=True)
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerows([map(_inert, names)] if header else [])
+    writer.writerows(map(_inert, row) for row in rows)
+    return text.getvalue().encode(errors="backslashreplace")  # For file names that are not UTF-8.
+
+
+def predictions_as_csv(found: Predictions, header: bool = True) -> bytes:
+    """With a row that says "error" for each input that could not be read."""
+    columns: dict[str, Cells] = {"label": found.answers.labels, **found.answers.columns}
+    if found.errors is not None:
+        for name, column in columns.items():
+            cells, failed = iter(column), "error" if name == "label" else ""
+            columns[name] = [failed if error else next(cells) for error in found.errors]
+        columns["error"] = found.errors
+    return as_csv({"item": found.items, **columns}, found.carried, header)
+
+
+def evaluation_as_text(found: Evaluation) -> list[str]:
+    lines = [f"{name}: {value:.4f}" for name, value in found.measures.items()]
+    lines += [
+        f"{each.title}: {each.hits} of {each.total} ({each.hits / each.total:.1%})"
+        for each in found.rates
+    ]
+    for each in found.classes:
+        mistake = f", most often taken for {each.mistaken_for}" if each.mistaken_for else ""
+        lines.append(f"{each.title}: {each.hits} of {each.total} correct{mistake}")
+    return lines

@@ -1,0 +1,82 @@
+"""What the labels that people write mean: normal or novel, and which class."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from jaxfew.errors import InputError
+from jaxfew.readers import cells
+from jaxfew.readers.table import as_text, fold, quote_all, tidy
+from jaxfew.service.notes import note
+
+NORMAL = {"0", "false", "no", "normal", "ok", "good", "pass", "inlier"}
+NOVEL = {"1", "true", "yes", "novel", "anomaly", "anomalous", "abnormal", "outlier"}
+NOVEL |= {"nok", "bad", "fail", "defect", "defective", "faulty"}
+VAGUE = {"0", "1", "true", "false", "yes", "no"}
+
+
+def is_novel(text: Iterable[str], column: str, normal: str | None) -> np.ndarray:
+    def plain(label: str) -> str:
+        return fold(label).removesuffix(".0").removeprefix("+")
+
+    labels = np.array([plain(label) for label in text])
+    kinds = set(labels.tolist())
+    if normal is not None:
+        if plain(normal) not in kinds:
+            raise InputError(
+                f"--normal {normal!r} is not in column {column!r}, "
+                f"which has the labels {quote_all(sorted(kinds), most=20)}"
+            )
+        return labels != plain(normal)
+    if "-1" in kinds and kinds <= {"-1", "1"}:
+        return labels == "-1"  # scikit-learn's convention.
+    if kinds <= NORMAL | NOVEL:
+        return np.isin(labels, list(NOVEL))
+    raise InputError(
+        f"column {column!r} has the labels {quote_all(sorted(kinds))}; "
+        "say which one is normal with --normal"
+    )
+
+
+def _key(label: Any) -> str:
+    """Equal for spellings of one class: "Cat" and "cat", 1 and "1.0", True and "TRUE"."""
+    text = as_text(label)
+    whole = text.removesuffix(".0") if cells.readings(text) else text
+    return fold(whole)
+
+
+def spell_labels(text: Any, known: np.ndarray) -> list[Any]:
+    """Each label as the model spells it, or else in its most common spelling.
+
+    Spellings that differ only in case are one class, except common single letters.
+    """
+    written = [tidy(label) for label in text]
+    exact = {as_text(label): label for label in known.tolist()}
+    loose = {_key(label): label for label in known.tolist()}
+    spellings, counts = np.unique(written, return_counts=True)
+    usual: dict[str, tuple[Any, int]] = {}
+    for count, spelling in sorted(
+        zip(counts.tolist(), spellings.tolist(), strict=True), reverse=True
+    ):
+        label, most = usual.setdefault(_key(spelling), (loose.get(_key(spelling), spelling), count))
+        # "a" and "A" may be two letters, but then neither is a rare slip.
+        distinct = len(spelling) == 1 and spelling.isalpha() and 3 * count >= most
+        if spelling not in exact:
+            exact[spelling] = spelling if distinct else label
+            if exact[spelling] != spelling and isinstance(label, str):
+                note(f"read the label {spelling!r} as {label!r}")
+    return [exact[label] for label in written]
+
+
+def as_known(text: Any, known: np.ndarray) -> Any:
+    """`spell_labels`, as numbers if a model from Python has numbers for labels."""
+    labels = spell_labels(text, known)
+    if known.dtype.kind == "U":
+        return labels
+    numbers = (
+        cells.readings(each).get(".", each) if isinstance(each, str) else each for each in labels
+    )
+    return np.array(
+        [int(n) if isinstance(n, float) and n.is_integer() else n for n in numbers], object
+    )

@@ -1,0 +1,46 @@
+"""Heat maps as pictures."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from jaxfew.errors import InputError
+from jaxfew.estimators.inspection import Inspection
+from jaxfew.readers import images
+from jaxfew.store.files import write_atomically
+
+MOST_BOXES = 20
+
+
+def _glow(inspection: Inspection, shape: Any = None) -> np.ndarray:
+    """From 0 to 1, with the threshold at one half. Without a threshold, the peak is 1."""
+    heat, known = inspection.heat_map(shape), np.isfinite(inspection.threshold)
+    return np.minimum(heat / max(2 * inspection.threshold if known else heat.max(), 1e-6), 1)
+
+
+def overlay(pixels: np.ndarray, inspection: Inspection) -> bytes:
+    glow = np.clip(3 * _glow(inspection, pixels.shape[:2]) - 1.1, 0, 0.6)[..., None]
+    image = Image.fromarray(np.uint8(255 * ((1 - glow) * pixels + glow * [1, 0.15, 0])))
+    for box in inspection.boxes[:MOST_BOXES]:
+        ImageDraw.Draw(image).rectangle(
+            tuple(np.multiply(box, len(pixels) / inspection.shape[0])), outline="yellow"
+        )
+    return images.encode(np.asarray(image) / 255)
+
+
+def write_map(folder: Path, name: Path, inspection: Inspection) -> None:
+    """The name keeps its extension, so that a.jpg and a.png do not share a map."""
+    if np.prod(inspection.shape) > images.MAX_PIXELS:
+        raise InputError(f"the map of {name} would have more than {images.MAX_PIXELS:,} pixels")
+    target = folder / name.parent / f"{name.name}.map.png"
+    target.parent.mkdir(parents=True, exist_ok=True)
+    write_atomically(target, images.encode(_glow(inspection), "PNG"))
+
+
+def own_place(path: Path) -> Path:
+    """Paths that come one by one share no folder, so each keeps all that tells it from others."""
+    whole = Path(os.path.abspath(path))
+    return whole.relative_to(Path.cwd() if whole.is_relative_to(Path.cwd()) else whole.anchor)

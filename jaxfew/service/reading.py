@@ -1,0 +1,87 @@
+"""From a path to the examples or queries of a model, and to a new model that suits them."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from jaxfew.errors import InputError
+from jaxfew.estimators.base import Estimator, TakesFiles
+from jaxfew.estimators.images import ImageModel
+from jaxfew.estimators.tables.estimator import TableEstimator
+from jaxfew.features import encoders_for
+from jaxfew.readers.weights import DINO
+from jaxfew.service import roles
+from jaxfew.service.batches import Batch, Files, Rows
+from jaxfew.service.folders import Listing, holds_media, mostly_videos
+from jaxfew.service.source import Source
+
+
+class Request(NamedTuple):
+    """What to fit a model on, and how to read it."""
+
+    source: Source
+    chosen: roles.Chosen = roles.Chosen()
+    features: str | None = None
+    weights: str | None = None
+    embed_weights: bool = False
+    normal: str | None = None
+    part_rule: str | None = None
+    support: Path | None = None
+    background: Path | None = None
+
+    @property
+    def for_dino(self) -> dict[str, Any]:
+        uses_dino = "dino" in (self.features or "dino").casefold()
+        if (self.weights or self.embed_weights) and not uses_dino:
+            raise InputError("--weights and --embed-weights are for --features dino")
+        return {"embed_weights": self.embed_weights, "weights": self.weights or DINO}
+
+    def suited(self, learner: Estimator[Any]) -> Estimator[Any]:
+        """The estimator itself or, if it takes rows and the data are files, one behind features."""
+        data = self.source.path
+        if not isinstance(learner, TableEstimator):
+            return learner
+        if not holds_media(data, self.features):
+            if data.is_dir():
+                raise InputError(f"{data} holds no images or videos")
+            if self.features or self.weights or self.embed_weights:
+                raise InputError("--features, --weights and --embed-weights are for images")
+            return learner
+        if any(self.chosen):
+            raise InputError("images have no columns to name; their subfolders are their labels")
+        kinds = self.features or ("motion" if mostly_videos(data) else "dino")
+        return ImageModel(learner, encoders_for(kinds, **self.for_dino))
+
+    def examples(self, model: Estimator[Any]) -> Batch:
+        if isinstance(model, TakesFiles):
+            return Files(Listing.of(self.source.path, "train", model.extensions), self.part_rule)
+        table = roles.read_to_fit(self.source, self.chosen, model.most_rows)
+        return Rows(table, roles.assign_roles(table, self.chosen))
+
+
+def read(
+    model: Estimator[Any],
+    source: Source,
+    split: str | None = None,
+    label: str | None = None,
+    most: int | None = None,
+) -> Batch:
+    """All of the source, as the model's own examples were read."""
+    if isinstance(model, TakesFiles):
+        rule = None if model.origin_ is None else model.origin_.part_rule
+        return Files(Listing.of(source.path, split, model.extensions), rule)
+    assert isinstance(model, TableEstimator)
+    _refuse_media(source)
+    table = roles.match_columns(model, source.read(roles.expected_by(model), most))
+    return Rows(table, roles.roles_of(model), label)
+
+
+def read_in_blocks(model: TableEstimator[Any], source: Source) -> Iterator[Rows]:
+    _refuse_media(source)
+    for number, block in enumerate(source.blocks(roles.expected_by(model))):
+        yield Rows(roles.match_columns(model, block, quiet=number > 0), roles.roles_of(model))
+
+
+def _refuse_media(source: Source) -> None:
+    if holds_media(source.path):
+        raise InputError("these are images or videos, and the model was fitted on a table")

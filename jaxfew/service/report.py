@@ -1,0 +1,134 @@
+"""One HTML page that needs no other file, runs no script and fetches nothing."""
+
+import base64
+import contextlib
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple, cast
+
+import jinja2
+import numpy as np
+
+from jaxfew.errors import InputError
+from jaxfew.estimators.base import TakesFiles
+from jaxfew.estimators.defects.estimator import DefectModel
+from jaxfew.estimators.tables.estimator import TableEstimator
+from jaxfew.readers import Table, images
+from jaxfew.service import charts, examples, maps
+from jaxfew.service.formats import shown
+from jaxfew.service.notes import take_notes
+from jaxfew.service.results import Predictions, Seen
+from jaxfew.service.task import Task
+from jaxfew.store.files import write_atomically
+
+_SHOWN, _NEIGHBOURS, _MOST_CLASSES, _MOST_COLUMNS = 20, 3, 30, 12
+
+Pictures = list[tuple[str, bytes]]
+
+
+class _Grid(NamedTuple):
+    header: list[str]
+    rows: list[tuple[str, list[tuple[Any, str]]]]
+    """Each row's title, and the text and style of its cells."""
+    caption: str = ""
+
+
+def _confusions(truth: list[str], answers: list[str]) -> _Grid:
+    counts = Counter(zip(truth, answers, strict=True))
+    mistakes = Counter(name for pair in counts.elements() if pair[0] != pair[1] for name in pair)
+    names = sorted({*truth, *answers}, key=lambda name: (-mistakes[name], name))
+    rows, columns = (sorted(set(names[:_MOST_CLASSES]) & set(side)) for side in (truth, answers))
+
+    def cell(row: str, column: str) -> tuple[int | str, str]:
+        count = counts[row, column]
+        return count or "", "hit" if row == column else "miss" * bool(count)
+
+    cut = f", for the {_MOST_CLASSES} classes with most mistakes" if names[_MOST_CLASSES:] else ""
+    caption = f"A row for each true class and a column for each answer{cut}."
+    return _Grid(["", *columns], [(row, [cell(row, c) for c in columns]) for row in rows], caption)
+
+
+def _beside_file(model: TakesFiles[Any], path: str, seen: Seen, index: int) -> Pictures:
+    if isinstance(model, DefectModel) and isinstance(seen, list):
+        picture = maps.overlay(model.preview(path, 288), seen[index])
+        near = model.nearest(path, _NEIGHBOURS)
+    else:
+        picture, learner = images.encode(model.preview(path, 160)), model.learner
+        near = cast(TableEstimator[Any], learner).nearest(np.asarray(seen)[[index]])[
+            0, :_NEIGHBOURS
+        ]
+    known = model.thumbnails_
+    return [
+        ("this item", picture),
+        *((f"near: {known.names[i] or i + 1}", known.jpeg(i)) for i in near),
+    ]
+
+
+def _beside_rows(model: TableEstimator[Any], seen: Table, order: np.ndarray) -> Iterator[_Grid]:
+    kept = seen.keep(np.isin(np.arange(len(seen)), order))
+    columns = model.examples_.columns
+    listed = model.list_examples()
+    known, places = listed.rows, np.argsort(np.argsort(order))
+    spread = np.nan_to_num(known).std(axis=0) + 1e-300
+    for values, near in zip(
+        columns.read(kept, "")[places], model.nearest(kept)[places, :_NEIGHBOURS], strict=True
+    ):
+        # Of many columns, those in which the row differs most from its nearest example.
+        gaps = np.nan_to_num(abs(values - known[near[0]]) / spread)
+        chosen = np.sort(np.argsort(-gaps, kind="stable")[:_MOST_COLUMNS])
+        rows = [
+            ("this row", values, "item"),
+            *((examples.title(listed, each, True), known[each], "") for each in near),
+        ]
+        cells = [
+            (title, [(columns.cell(i, row[i]), style) for i in chosen])
+            for title, row, style in rows
+        ]
+        yield _Grid(["", *(columns.names[index] for index in chosen)], cells)
+
+
+def _content(task: Task[Any], found: Predictions, normal: str | None) -> dict[str, Any]:
+    answers, truth, model = found.answers, None, task.model
+    with contextlib.suppress(InputError):  # `predict` does not need labels that make sense.
+        truth = task.truth(found.batch, normal)
+    take_notes()  # They were made, or not wanted, before.
+    is_novelty = "novelty" in answers.columns
+    name = "novelty" if is_novelty else "probability"
+    scores = np.nan_to_num(np.array(answers.columns[name], float))
+    novel = np.equal(truth, "novel") if truth and is_novelty else None
+    threshold = task.threshold if is_novelty else None
+    pictures = {"distribution of scores": charts.distribution(scores, name, threshold, novel)}
+    if novel is not None and 0 < novel.sum() < len(novel):
+        pictures["ROC curve"] = charts.roc_curve(novel, scores, np.equal(answers.labels, "novel"))
+    order = np.argsort(-scores if is_novelty else scores, kind="stable")[:_SHOWN]
+    names = found.readable
+    besides = (
+        (_beside_file(model, names[index], found.seen, index) for index in order)
+        if isinstance(model, TakesFiles)
+        else _beside_rows(cast(TableEstimator[Any], model), cast(Table, found.seen), order)
+    )
+    columns = {"label": answers.labels, **answers.columns, **({"truly": truth} if truth else {})}
+    facts = [{name: shown(cells[index]) for name, cells in columns.items()} for index in order]
+    items = zip((names[index] for index in order), facts, besides, strict=True)
+    return {
+        "charts": pictures,
+        "confusions": _confusions(truth, answers.labels) if truth and not is_novelty else None,
+        "heading": "Most unusual" if is_novelty else "Least certain",
+        "items": items,
+    }
+
+
+def write(path: Path, task: Task[Any], found: Predictions, normal: str | None = None) -> None:
+    labels = found.answers.labels
+    counts = ", ".join(f"{count:,} {label}" for label, count in Counter(labels).most_common(10))
+    failed = len(found.items) - len(labels)
+    first = f"{len(labels):,} items: {counts}"
+    first += f"; {failed:,} more could not be read" if failed else ""
+    pages = jinja2.Environment(
+        loader=jinja2.PackageLoader("jaxfew.service", "."), autoescape=True, trim_blocks=True
+    )
+    pages.filters["base64"] = lambda content: base64.b64encode(content).decode()
+    content = _content(task, found, normal) if labels else {}
+    page = pages.get_template("report.html").render(lines=[first, *task.describe()], **content)
+    write_atomically(path, page.encode(errors="backslashreplace"))

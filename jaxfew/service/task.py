@@ -1,0 +1,246 @@
+"""What a job does. A new one subclasses `Task`, and `service.register` makes it known."""
+
+import abc
+import contextlib
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar, cast
+
+import numpy as np
+
+from jaxfew.common.progress import for_each
+from jaxfew.errors import InputError
+from jaxfew.estimators.base import Estimator, Origin, TakesFiles
+from jaxfew.estimators.drift import DriftTest
+from jaxfew.estimators.images import ImageModel
+from jaxfew.estimators.inspection import Inspection
+from jaxfew.estimators.tables.estimator import TableEstimator
+from jaxfew.readers import Table
+from jaxfew.readers.images import UnreadableError
+from jaxfew.readers.table import quote_all
+from jaxfew.service import examples, reading, roles, sentences
+from jaxfew.service.batches import Batch, Files, Rows
+from jaxfew.service.notes import note
+from jaxfew.service.reading import Request
+from jaxfew.service.results import Answers, Change, Evaluation, Predictions, Seen, Summary
+from jaxfew.service.source import Source, about
+
+Learner = TypeVar("Learner", bound=Estimator[Any])
+T = TypeVar("T")
+
+
+class Addition(NamedTuple):
+    """What kind of examples are added."""
+
+    novel: bool = False
+    confirm: bool = False
+    normal: str | None = None
+    """The label or subfolder of the normal ones."""
+
+    @property
+    def options(self) -> dict[str, bool]:
+        """For `partial_fit`."""
+        return {"confirmed": True} if self.confirm else {}
+
+
+class Task(abc.ABC, Generic[Learner]):
+    """A job, bound to a model. Tables and files both reach it as a `Batch`.
+
+    A subclass sets `name` and `estimator`, and has `learn` and `answer`. With `measure` it
+    can be evaluated too.
+    """
+
+    name: ClassVar[str]
+    estimator: ClassVar[type[Estimator[Any]]]
+    alarm: ClassVar[str] = "novel"
+    """What a flagged item is called."""
+
+    def __init__(self, model: Estimator[Any]) -> None:
+        self.model = model
+        self._rows: np.ndarray | None = None  # Where the newest examples were in their table.
+
+    @classmethod
+    def handles(cls, learner: Estimator[Any]) -> bool:
+        """Whether this is the job of an estimator that was fitted in Python."""
+        return isinstance(learner, cls.estimator)
+
+    @property
+    def learner(self) -> Learner:
+        return cast(Learner, self.model.learner)
+
+    @abc.abstractmethod
+    def learn(self, batch: Batch, how: Addition) -> Batch:
+        """Give the model these examples, as its first or as more, and return those that it got."""
+
+    @abc.abstractmethod
+    def answer(self, seen: Seen, batch: Batch, explain: bool) -> Answers:
+        """For rows that the `learner` takes. Explanations are needed only if they are shown."""
+
+    def measure(self, found: Predictions, normal: str | None) -> Evaluation:
+        """Compare the answers with the batch's labels."""
+        raise InputError(f"a model for {self.name} cannot be evaluated")
+
+    def truth(self, batch: Batch, normal: str | None) -> list[str]:
+        """The label that each item should get."""
+        return list(batch.classes())
+
+    def describe(self) -> list[str]:
+        """Sentences about the fitted estimator."""
+        return []
+
+    def promise(self) -> str:
+        return sentences.promise(self.learner)
+
+    def drift_test(self) -> DriftTest | None:
+        """A test for `observe`, if the model promises a rate among normal items."""
+        threshold = self.model.threshold
+        return DriftTest(threshold) if threshold and threshold.sign == 1 else None
+
+    def observe(self, test: DriftTest, found: Predictions) -> None:
+        if found.answers.evidence is not None:
+            test.add(-found.answers.evidence)
+
+    @property
+    def history(self) -> int | None:
+        """How many earlier rows a block of a table needs, or None if it cannot come in blocks."""
+        return 0
+
+    @classmethod
+    def fit(cls, request: Request, **parameters: Any) -> Self:
+        """The job on a new model, whose estimator gets the parameters."""
+        task = cls(request.suited(cls.estimator(**parameters)))
+        assigned = task._learn_first(request)
+        task.model.origin_ = Origin(cls.name, assigned, request.part_rule)
+        return task
+
+    def _learn_first(self, request: Request) -> dict[str, str] | None:
+        """Returns the roles of the columns, if the examples have any."""
+        with self.naming(request.source):
+            batch = self._learn(request.examples(self.model), Addition(normal=request.normal))
+        return batch.assigned if isinstance(batch, Rows) else None
+
+    def _learn(self, batch: Batch, how: Addition) -> Batch:
+        batch = self.learn(batch, how)
+        self._rows = batch.table.rows if isinstance(batch, Rows) and not how.novel else None
+        return batch
+
+    def add(self, source: Source, how: Addition) -> Change:
+        if how.novel and how.confirm:
+            raise InputError("--confirm marks examples as normal, so it cannot go with --novel")
+        before, known = self.threshold, len(self.model.list_examples().names)
+        with self.naming(source):
+            self._learn(reading.read(self.model, source, most=self.learner.most_rows), how)
+        moved = known - len(self.model.list_examples().names)
+        return self._change(
+            before, [f"Moved {moved:,} of the normal examples to the anomalies."] * (moved > 0)
+        )
+
+    def remove(self, items: list[str]) -> Change:
+        before, listed = self.threshold, self.model.list_examples()
+        positions = examples.find(listed, items, isinstance(self.model, TakesFiles))
+        self.model.remove(positions)
+        if equal := examples.remaining_copies(listed, positions):
+            note(f"examples with the same values are still in the model: {equal:,}")
+        return self._change(
+            before, [f"Removed {examples.title(listed, each, True)}." for each in positions]
+        )
+
+    def _change(self, before: float | None, facts: list[str]) -> Change:
+        thresholds = None if before is None or self.threshold is None else (before, self.threshold)
+        return Change([*facts, *self.facts()], thresholds)
+
+    @property
+    def threshold(self) -> float | None:
+        """The `evidence` above which an item raises an alarm."""
+        threshold, rate = self.model.threshold, self.learner.false_alarm_rate
+        return (
+            None if threshold is None or rate is None else -threshold.sign * threshold.offset(rate)
+        )
+
+    def predict(
+        self,
+        batch: Batch,
+        explain: bool = True,
+        identifier: str | None = None,
+        before: int = 0,
+        history: Table | None = None,
+    ) -> Predictions:
+        """Unnamed rows are numbered after those `before`, of which `history` holds the last."""
+        if isinstance(batch, Files):
+            looks, errors = attempt_each(self.look, batch.X)
+            readable = batch.keep(np.array(errors) == "")
+            seen, answers = self.answer_files(looks, readable)
+            return Predictions(list(map(str, batch.X)), readable, seen, answers, errors=errors)
+        seen = batch.X if history is None else Table.stack([history, batch.X])
+        answers = self.answer(seen, batch, explain)[len(seen) - len(batch.X) :]
+        answers.columns["empty"] = roles.empty_columns(batch.X).tolist()
+        items, carried = batch.output_columns(identifier, before)
+        return Predictions(items, batch, batch.X, answers, dict(carried))
+
+    def look(self, item: Path) -> np.ndarray | Inspection:
+        """What `answer` needs of one file."""
+        return cast(ImageModel, self.model).describe(item)
+
+    def answer_files(self, looks: list[Any], batch: Files) -> tuple[Seen, Answers]:
+        # With nothing to score, a training row gives the columns' names, and compiles early.
+        rows = np.array(looks or self.model.list_examples().rows[:1])
+        return rows[: len(looks)], self.answer(rows, batch, False)[: len(looks)]
+
+    def evaluate(
+        self, batch: Batch, normal: str | None, explain: bool
+    ) -> tuple[Evaluation, Predictions]:
+        self.truth(batch, normal)  # Unusable labels are refused before the work.
+        found = self.predict(batch, explain)
+        for text in found.notes:
+            note(text)
+        refuse_unreadable(len(found.items) - len(found.readable), len(found.items))
+        return self.measure(found, normal), found
+
+    def summary(self) -> Summary:
+        model, inputs = self.model, []
+        if isinstance(model, ImageModel):
+            inputs = sentences.features(model)
+        elif isinstance(model, TableEstimator):
+            inputs = roles.describe_roles(model)
+        return Summary(inputs, self.facts())
+
+    def facts(self) -> list[str]:
+        return [*self.describe(), *examples.describe_suspects(self.model, self._rows)]
+
+    def naming(self, source: Source) -> contextlib.AbstractContextManager[None]:
+        """Errors about a table name its file. Those about other files do so themselves."""
+        return (
+            contextlib.nullcontext() if isinstance(self.model, TakesFiles) else about(source.path)
+        )
+
+
+def point_to_confirm(batch: Batch, flagged: np.ndarray) -> None:
+    if flagged.any():
+        note(
+            f"the model had flagged {quote_all(np.array(batch.names)[flagged].tolist())}. Such an "
+            "example can raise the threshold; if it is certainly normal, add it with --confirm"
+        )
+
+
+def attempt_each(function: Callable[[Path], T], paths: Sequence[Path]) -> tuple[list[T], list[str]]:
+    """The results for the files that can be read, and for each file its error or ""."""
+
+    def attempt(path: Path) -> T | UnreadableError:
+        try:
+            return function(path)
+        except UnreadableError as error:
+            return error
+
+    results, errors = [], []
+    for result in for_each(attempt, paths, "scores"):
+        if isinstance(result, UnreadableError):
+            note(str(result))
+        else:
+            results.append(result)
+        errors.append(result.cause if isinstance(result, UnreadableError) else "")
+    return results, errors
+
+
+def refuse_unreadable(failed: int, total: int) -> None:
+    if failed:
+        raise InputError(f"{failed:,} of {total:,} files could not be read")

@@ -1,0 +1,131 @@
+"""Classes from labelled rows or subfolders, by a Gaussian process or a forest."""
+
+import dataclasses
+from typing import Any, TypeVar
+
+import numpy as np
+
+from jaxfew import metrics
+from jaxfew.errors import InputError
+from jaxfew.estimators.classifier import ClassifierModel
+from jaxfew.estimators.forest.estimator import ForestModel
+from jaxfew.readers import cells
+from jaxfew.readers.table import as_text
+from jaxfew.service import sentences
+from jaxfew.service.batches import Batch, Files
+from jaxfew.service.labels import as_known, spell_labels
+from jaxfew.service.notes import note
+from jaxfew.service.results import Answers, Count, Evaluation, Predictions, Seen
+from jaxfew.service.task import Addition, Task, point_to_confirm
+
+Learner = TypeVar("Learner", ClassifierModel, ForestModel)
+
+
+def _refuse_novelty_options(how: Addition) -> None:
+    if how.novel or how.normal is not None:
+        raise InputError("--novel and --normal are for novelty models, and this is a classifier")
+
+
+def _first_labels(batch: Batch) -> list[Any]:
+    labels = spell_labels(batch.classes(), np.empty(0, str))
+    where = f"column {batch.label_source!r}"
+    if isinstance(batch, Files):
+        where = str(batch.listing.root)
+    elif any(value % 1 for label in set(labels) for value in cells.readings(label).values()):
+        raise InputError(f"{where} holds measurements, not classes")
+    if len(set(labels)) < 2:
+        raise InputError(f"{where} has one class; for that, use `fit novelty`")
+    return labels
+
+
+def ranked(classes: np.ndarray, probabilities: np.ndarray, labels: np.ndarray) -> Answers:
+    rows, order = np.arange(len(labels)), np.argsort(-probabilities, axis=1, kind="stable")
+    # Where the answer is none of the classes, the likeliest of them is the alternative.
+    known = labels == classes[order[:, 0]]
+    other = np.where(known, order[:, min(1, len(classes) - 1)], order[:, 0])
+    columns = {
+        "probability": np.where(known, probabilities[rows, order[:, 0]], np.nan).tolist(),
+        "alternative": list(map(as_text, classes[other].tolist())),
+        "alternative_probability": probabilities[rows, other].tolist(),
+    }
+    return Answers(list(map(as_text, labels.tolist())), columns, probabilities=probabilities)
+
+
+class Classes(Task[Learner]):
+    """What the jobs share that learn from labelled examples."""
+
+    def learn(self, batch: Batch, how: Addition) -> Batch:
+        _refuse_novelty_options(how)
+        batch, loose = batch.usable(), None
+        if not self.model.is_fitted:
+            self.model.fit(batch.X, _first_labels(batch))
+            return batch
+        if isinstance(batch, Files) and not batch.is_labelled:
+            loose = batch.listing.root.resolve().name
+            note(f"took the folder's name, {loose!r}, for the class")
+        labels = as_known(batch.classes(loose), self.learner.classes_)
+        known = self.learner.classes_.tolist()
+        flagged = np.zeros(len(labels), bool)
+        if self.threshold is not None and not how.confirm:
+            pairs = zip(labels, self.model.predict(batch.X).tolist(), strict=True)
+            flagged = np.array([label in known and answer not in known for label, answer in pairs])
+        self.model.partial_fit(batch.X, labels, **how.options)
+        point_to_confirm(batch, flagged)
+        return batch
+
+    def truth(self, batch: Batch, normal: str | None) -> list[str]:
+        _refuse_novelty_options(Addition(normal=normal))
+        return list(map(as_text, spell_labels(batch.classes(), self.learner.classes_)))
+
+    def measure(self, found: Predictions, normal: str | None) -> Evaluation:
+        names: list[str] = [as_text(each) for each in self.learner.classes_.tolist()]
+        probabilities = found.answers.probabilities
+        codes, size = {name: code for code, name in enumerate(names)}, len(names) + 1
+        # One more code stands for "none of these", as an answer and as a truth.
+        truth, answers = (
+            np.array([codes.get(label, len(names)) for label in labels])
+            for labels in (self.truth(found.batch, normal), found.answers.labels)
+        )
+        measures = {
+            "Accuracy": float(metrics.overall_recognition_rate(truth, answers)),
+            "Average recognition rate": float(
+                metrics.average_recognition_rate(truth, answers, size)
+            ),
+        }
+        if (known := truth < len(names)).any() and probabilities is not None:
+            logs = np.log(probabilities[known] + 1e-30)
+            measures["Log loss"] = float(metrics.log_loss(truth[known], logs))
+        titles, counts = [*map(repr, names), "none of the model's classes"], []
+        for code, row in enumerate(np.array(metrics.confusion_matrix(truth, answers, size))):
+            total, hits, row[code] = int(row.sum()), int(row[code]), 0
+            counts.append(
+                Count(titles[code], hits, total, titles[row.argmax()] if row.any() else None)
+            )
+        return Evaluation(measures, classes=[each for each in counts if each.total])
+
+
+class Classification(Classes[ClassifierModel]):
+    name, estimator, alarm = "classifier", ClassifierModel, "unknown"
+
+    def answer(self, seen: Seen, batch: Batch, explain: bool) -> Answers:
+        found = self.learner.classify(seen)
+        answers = ranked(found.classes, found.probabilities, self.learner.labels_of(found))
+        evidence = None if found.scores is None else -found.scores
+        return dataclasses.replace(answers, evidence=evidence, alarms=found.unknown)
+
+    def describe(self) -> list[str]:
+        model, accuracy = self.learner, self.learner.left_out_accuracy_
+        lines = [
+            *sentences.classes(model.state.examples.labels),
+            *sentences.repeats(len(model.state.copies)),
+            *sentences.approximation(model.n_inducing_),
+            "With one example per class, nothing can be tuned or checked."
+            if np.isnan(accuracy)
+            else f"Left-out accuracy, on the rows it was tuned on: {accuracy:.1%}",
+        ]
+        if model.threshold is not None and model.false_alarm_rate is not None:
+            rate = 100 * model.threshold.promised_rate(model.false_alarm_rate)
+            lines.append(
+                f"Answers 'none of these' for at most {rate:.3g}% of known rows, on average."
+            )
+        return lines

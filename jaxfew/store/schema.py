@@ -1,0 +1,117 @@
+"""Everything that a model file can hold: each type's tag, and the keys of its fields in order.
+
+This table is the file format. A class or a field can be renamed without touching it. To add,
+drop or reorder fields, change it and add a step to `migrations`.
+"""
+
+from typing import Any
+
+from jaxfew import forest, gp, kernels, oneclass, scaling, vision
+from jaxfew.common.model import Model
+from jaxfew.estimators import classifier, transfer
+from jaxfew.estimators.base import Origin
+from jaxfew.estimators.defects.estimator import DefectModel
+from jaxfew.estimators.defects.memory_bank import CalibrationPatches, MemoryBank
+from jaxfew.estimators.defects.state import DefectState
+from jaxfew.estimators.forest.estimator import ForestModel, ForestState
+from jaxfew.estimators.images import ImageModel, ImageState
+from jaxfew.estimators.novelty.detector import Detector
+from jaxfew.estimators.novelty.estimator import OneClassModel
+from jaxfew.estimators.novelty.inputs import Inputs
+from jaxfew.estimators.novelty.state import NoveltyState
+from jaxfew.estimators.novelty.timeline import Timeline
+from jaxfew.estimators.tables import examples
+from jaxfew.estimators.tables.columns import Columns
+from jaxfew.estimators.threshold import Threshold
+from jaxfew.features import ENCODERS, patches
+from jaxfew.features.backbone import Backbone
+from jaxfew.features.thumbnails import Thumbnails
+from jaxfew.oneclass import series
+from jaxfew.readers.weights import Weights
+
+RECORDS: dict[str, tuple[Any, str]] = {
+    "AdaptiveGaussian": (kernels.AdaptiveGaussian, "gamma power weights directions variances"),
+    "Centred": (kernels.Centred, "kernel reference"),
+    "ChiSquared": (kernels.ChiSquared, ""),
+    "Constant": (kernels.Constant, "value"),
+    "ExpChi2": (kernels.ExpChi2, "gamma"),
+    "ExpL1": (kernels.ExpL1, "gamma"),
+    "Gaussian": (kernels.Gaussian, "gamma"),
+    "GeneralisedRBF": (kernels.GeneralisedRBF, "kernel gamma"),
+    "Intersection": (kernels.Intersection, ""),
+    "Linear": (kernels.Linear, ""),
+    "Matern": (kernels.Matern, "gamma nu"),
+    "Normalised": (kernels.Normalised, "kernel"),
+    "OnColumns": (kernels.OnColumns, "columns kernel"),
+    "OnEntry": (kernels.OnEntry, "key kernel"),
+    "Periodic": (kernels.Periodic, "gamma period"),
+    "Polynomial": (kernels.Polynomial, "degree gamma offset"),
+    "Precomputed": (kernels.Precomputed, "matrix"),
+    "Product": (kernels.Product, "left right"),
+    "Scaled": (kernels.Scaled, "kernel scale"),
+    "Sum": (kernels.Sum, "left right"),
+    "WeightedSum": (kernels.WeightedSum, "kernels weights"),
+    "TableKernel": (oneclass.TableKernel, "gamma weights joint compressed whitener"),
+    "Scaling": (scaling.Scaling, "centre spread jump precision knee"),
+    "Window": (series.Window, "size trending centre persistence step"),
+    "Condensed": (gp.Condensed, "points weights root mean"),
+    "Link": (gp.Link, "temperature knee lead"),
+    "Logistic": (gp.Logistic, ""),
+    "Probit": (gp.Probit, "scale"),
+    "Forest": (forest.Forest, "trees leaf probabilities in_bag"),
+    "Trees": (forest.Trees, "feature threshold child share"),
+    "Centres": (vision.Centres, "centres"),
+    "ForestCodebook": (vision.ForestCodebook, "forest"),
+    "Weights": (Weights, "config tensors sha256 revision"),
+    "Backbone": (Backbone, "source weights"),
+    "DinoPatches": (patches.DinoPatches, "backbone size block longest_window"),
+    "HogPatches": (patches.HogPatches, ""),
+    "RopeBlocks": (patches.RopeBlocks, "cells period"),
+    "Thumbnails": (Thumbnails, "names content sizes"),
+    "Origin": (Origin, "task roles part_rule"),
+    "Threshold": (Threshold, "scores weights positions sign"),
+    "Columns": (Columns, "names named categories"),
+    "Marks": (examples.Marks, "identifiers confirmed starts"),
+    "Examples": (examples.Examples, "columns values groups anomalies anomaly_groups marks"),
+    "LabelledExamples": (examples.LabelledExamples, "columns values labels marks"),
+    "Detector": (Detector, "scaling kernel noise condensed kind centre unit"),
+    "Inputs": (Inputs, "originals suspects learned guesses group_centres timeline copies"),
+    "Timeline": (Timeline, "times low high window"),
+    "NoveltyState": (NoveltyState, "examples inputs detector threshold anomaly_scores"),
+    "Classifier": (
+        classifier.Classifier,
+        "scaling kernel noise condensed inference likelihood calibration",
+    ),
+    "ClassifierState": (
+        classifier.ClassifierState,
+        "examples classifier classes novelty log_evidence left_out_accuracy margins copies",
+    ),
+    "Borrower": (
+        transfer.Borrower,
+        "scaling kernel noise condensed target background tasks support suspects unused guesses",
+    ),
+    "TransferState": (
+        transfer.TransferState,
+        "examples borrower threshold rho weight gain n_shared",
+    ),
+    "ForestState": (
+        ForestState,
+        "examples weights design forest classes prior class_weight target support "
+        "prior_variance oob_decision_function threshold",
+    ),
+    "Memory": (MemoryBank, "patches owners"),
+    "Witnesses": (CalibrationPatches, "images patches trust"),
+    "DefectState": (
+        DefectState,
+        "patcher crop kernel memory flaws flaw_signatures signatures thumbnails groups "
+        "witnesses parts suspects confirmed threshold",
+    ),
+    "ImageState": (ImageState, "estimator extractors thumbnails"),
+}
+
+
+def models() -> dict[str, type[Model]]:
+    """The estimators and the registered encoders, which declare their own tags and keys."""
+    estimators = OneClassModel, classifier.ClassifierModel, transfer.TransferModel, ForestModel
+    kinds: list[type[Model]] = [*estimators, ImageModel, DefectModel, *ENCODERS.values()]
+    return {kind.estimator_name: kind for kind in kinds}
