@@ -51,7 +51,7 @@ CHAPTERS = {
         "defects.tiles.magnetic_tiles",
         "defects.tiles.tile_false_alarms",
         "defects.tiles.many_good_images",
-        "defects.tiles.rope.synthetic_rope",
+        "defects.rope.synthetic_rope",
     ],
     "Actions and depth": ["images.actions.action_recognition", "images.actions.colour_with_depth"],
     "Scale": [

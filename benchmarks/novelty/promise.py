@@ -187,12 +187,17 @@ def _measure_product(folder, seed):
     line, good = (good[:half], good[half:])[:: (-1) ** seed]
     model = Remembering().fit(train)
     flagged = [path for path, verdict in zip(line, model.predict(line), strict=True) if verdict < 0]
-    mistake = flawed.pop(np.argsort(model.score_samples(flawed))[len(flawed) // 4])
+    scores = model.score_samples(flawed)
+    mistake = np.argsort(scores)[len(flawed) // 4]
+    mistaken = copy.copy(model).partial_fit([flawed.pop(mistake)])
+    scores = np.append(model.score_samples(good), np.delete(scores, mistake))
+
+    def rates(each):
+        alarms = (scores if each is model else each.score_samples(good + flawed)) < each.offset_
+        return [each.promised_rate_, alarms[: len(good)].mean(), alarms[len(good) :].mean()]
+
     confirmed = copy.copy(model).partial_fit(flagged, confirmed=True) if flagged else model
-    return [
-        [each.promised_rate_, *(np.mean(each.predict(paths) < 0) for paths in (good, flawed))]
-        for each in (model, confirmed, copy.copy(model).partial_fit([mistake]))
-    ]
+    return list(map(rates, (model, confirmed, mistaken)))
 
 
 def corrected_products():
@@ -202,7 +207,8 @@ def corrected_products():
     images are halved: the false alarms among one half are added with `confirmed=True`, and the
     other half measures the rate. The photo that is added by mistake is the one at the most novel
     quartile of 31 flawed ones, and the other 30 measure the catches. The cookie, the screw and the
-    weld were held out while the level for suspects was chosen.
+    weld were held out while the level for suspects was chosen. The rule for photos that are added
+    on their own came after a first look at them, so they are not independent of it.
     """
     folders = [*sorted(data_folder("products").iterdir()), data_folder("magnetic_tile")]
     parts = [], []

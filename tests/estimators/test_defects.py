@@ -176,3 +176,17 @@ def test_a_removed_image_leaves_the_file(rng, tmp_path):
         model.remove([-1])
     assert model.promised_rate_ == pytest.approx(1 / 7)
     assert model.offset_ == pytest.approx(detector().fit(good[:6]).offset_, rel=0.1)
+
+
+def test_a_photo_added_alone_cannot_raise_the_threshold_far(rng):
+    good, plain = [cloth(rng) for _ in range(10)], cloth(rng)
+    model, stamped = detector().fit(good), plain.copy()
+    stamped[40:60:5, 40:60] = 0
+    blends = [plain + share * (stamped - plain) for share in np.linspace(0, 1, 40)]
+    faint = blends[np.argmax(model.score_samples(blends) < 1.1 * model.offset_)]
+    assert 10 not in detector().fit([*good, faint]).suspects_
+    before = model.offset_
+    assert 10 in model.partial_fit([faint]).suspects_ and model.offset_ == pytest.approx(
+        before, 0.02
+    )
+    assert 10 in model.remove([]).suspects_

@@ -25,6 +25,7 @@ from jaxfew.kernels.for_images import for_patches
 from jaxfew.readers.images import Box
 
 _MOST_TURNED = 16
+_MOST_PICKED = 3
 _MOST_HELD = 2**26  # Numbers. Features beyond these are computed again for the threshold.
 
 
@@ -178,7 +179,9 @@ def calibrated(
         return leaving_out.leave_out(state.kernel, state.memory, state.flawed, parts, old, sources)
 
     found, confirmed = leave_out(state), np.isin(numbers, state.confirmed)
-    suspects = found.suspects(parts, confirmed)
+    # A photo that is added on its own was picked, most often because it had been flagged.
+    picked = list(sources) if len(sources) <= _MOST_PICKED < len(numbers) - len(sources) else []
+    suspects = found.suspects(parts, confirmed, np.isin(numbers, [*earlier, *picked]))
     if len(state.flaw_signatures):
         flawed = same_photos(state.signatures, state.flaw_signatures) & ~confirmed
         suspects = np.append(suspects, np.setdiff1d(numbers[flawed], suspects))

@@ -16,6 +16,7 @@ from jaxfew.oneclass.suspects import image_suspect_level
 MOST_CALIBRATING = 200
 _FOLDS = 16
 _FEWEST_PARTS = 6
+_MARGIN = 1.05
 
 Sources = Mapping[int, Callable[[], Patches]]
 """They give all patches of new images, by their numbers."""
@@ -28,8 +29,11 @@ class LeftOut(NamedTuple):
     typical: np.ndarray
     """False for the images that were scored only because their patches are in the memory."""
 
-    def suspects(self, parts: np.ndarray, confirmed: np.ndarray) -> np.ndarray:
-        """The numbers of the images that are far stranger than the rest, worst first."""
+    def suspects(self, parts: np.ndarray, confirmed: np.ndarray, doubted: np.ndarray) -> np.ndarray:
+        """The numbers of the images that are far stranger than the rest, worst first.
+
+        Those that are `doubted` need only be beyond all the others.
+        """
         novelty, level = np.where(confirmed, 0, np.nan_to_num(self.novelty)), np.inf
         # The level is set again without the suspects, so that they have no say in it.
         while True:
@@ -41,7 +45,11 @@ class LeftOut(NamedTuple):
             if lower >= level:
                 break
             level = lower
-        return np.argsort(-novelty, kind="stable")[: np.sum(novelty > level)]
+        others = self.typical & ~confirmed & ~doubted & (novelty <= level)
+        beyond = novelty > level
+        if len(set(parts[others])) >= _FEWEST_PARTS:
+            beyond |= doubted & (novelty > _MARGIN * novelty[others].max())
+        return np.flatnonzero(beyond)[np.argsort(-novelty[beyond], kind="stable")]
 
     def kept(self, suspects: np.ndarray) -> CalibrationPatches:
         """The calibration patches of a spread of typical images, and those of the suspects."""
