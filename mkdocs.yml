@@ -51,3 +51,4 @@ nav:
       - api/vision.md
       - api/tools.md
       - api/files.md
+      - api/extending.md

@@ -5,6 +5,7 @@ import graphlib
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import jaxfew
@@ -41,7 +42,10 @@ def test_only_bad_input_loses_its_traceback(run, monkeypatch):
 
     Path("rows.parquet").write_text("a,b\n1,2\n")
     Path("rows.npy").write_text("a,b\n1,2\n")
-    for name in ("rows.parquet", "rows.npy"):
+    np.savez_compressed("rows.npz", X=np.arange(9000.0))
+    content = Path("rows.npz").read_bytes()
+    Path("rows.npz").write_bytes(content[:70] + bytes(range(200)) + content[270:])
+    for name in ("rows.parquet", "rows.npy", "rows.npz"):
         assert "cannot read the" in run("fit", "novelty", name, "-o", "model", status=1).stderr
     monkeypatch.setattr(Task, "fit", faulty)
     with pytest.raises(ValueError, match="a fault of the program"):

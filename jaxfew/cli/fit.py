@@ -22,6 +22,9 @@ class _Jobs(TyperGroup):
             data: arg.Data,
             output: arg.NewModel,
             label: arg.Label = None,
+            ignore: arg.Ignore = None,
+            sheet: arg.Sheet = None,
+            decimal: arg.Decimal = None,
             features: arg.Features = None,
         ) -> None:
             with command():

@@ -13,7 +13,7 @@ from jaxfew import kernels
 from jaxfew.common import labels as labelling
 from jaxfew.common.checks import all_but, refuse_too_many, require, require_positive
 from jaxfew.common.model import Method, one_at_a_time
-from jaxfew.errors import InputError
+from jaxfew.errors import InputError, UnreadableError
 from jaxfew.estimators.base import Estimator, ExampleList, TakesFiles, fitted
 from jaxfew.estimators.classifier import ClassifierModel
 from jaxfew.estimators.defects.parts import squared_distances
@@ -285,7 +285,13 @@ class ImageModel(TakesFiles[ImageState]):
 
 
 def _describe(encoders: list[Encoder], item: Any) -> np.ndarray:
-    return np.concatenate([each.for_kernel(each.describe(item)) for each in encoders])
+    row = np.concatenate([each.for_kernel(each.describe(item)) for each in encoders])
+    if (
+        len(row) != (width := sum(each.n_features_out_ for each in encoders))
+        or not np.isfinite(row).all()
+    ):
+        raise UnreadableError(item, f"its features are not {width:,} finite numbers")
+    return row
 
 
 def _rows(encoders: list[Encoder], items: Sequence[Any]) -> np.ndarray:

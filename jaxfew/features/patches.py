@@ -8,6 +8,7 @@ import numpy as np
 
 from jaxfew import vision
 from jaxfew.compiling import compiled
+from jaxfew.errors import UnreadableError
 from jaxfew.features.backbone import Backbone
 from jaxfew.features.tiling import Tiling
 from jaxfew.readers import images
@@ -163,6 +164,6 @@ def _lines(scan: np.ndarray, start: int) -> Any:
     """Grey, a column for each line. The last block is the scan's last 20 lines."""
     scan = scan.swapaxes(0, 1) if scan.shape[0] > scan.shape[1] else scan
     if (length := scan.shape[1]) < _CELL:
-        raise images.UnreadableError(None, f"a scan needs at least {_CELL} lines")
+        raise UnreadableError(None, f"a scan needs at least {_CELL} lines")
     firsts = np.minimum(np.arange(start, start + _LINES_AT_ONCE, _CELL), length - _CELL)
     return images.read_image(scan[:, (firsts[:, None] + np.arange(_CELL)).ravel()]).mean(axis=2)

@@ -8,7 +8,9 @@ import io
 import itertools
 import os
 import re
+import tokenize
 import zipfile
+import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -136,7 +138,7 @@ def _opened_parquet(path: Path) -> Iterator[Any]:
     try:
         with parquet.ParquetFile(path) as file:
             yield file
-    except ArrowException as error:
+    except (ArrowException, UnicodeDecodeError) as error:
         raise InputError(f"cannot read the Parquet file: {error}") from error
 
 
@@ -165,8 +167,8 @@ def _read_arrays(
         array, labels = arrays[chosen[0]], arrays.get("y") if chosen != ["y"] else None
     except InputError:
         raise
-    except (zipfile.BadZipFile, EOFError, ValueError) as error:
-        raise InputError(f"cannot read the arrays: {error}") from error
+    except (zipfile.BadZipFile, zlib.error, tokenize.TokenError, EOFError, ValueError) as error:
+        raise InputError("cannot read the arrays: they are damaged, or are not numbers") from error
     if array.ndim not in (1, 2) or array.dtype.kind not in "fiub":
         raise InputError(f"expected rows of numbers, but found {array.dtype} of {array.shape}")
     _refuse_above(limit, len(array))

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageOps
 
-from jaxfew.errors import InputError
+from jaxfew.errors import InputError, UnreadableError
 from jaxfew.readers.folders import find_files
 
 EXTENSIONS = (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".webp")
@@ -24,15 +24,6 @@ Box = tuple[int, int, int, int]
 
 _FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP")
 _TOO_LARGE = f"it has more than the limit of {MAX_PIXELS:,} pixels; shrink it"
-
-
-class UnreadableError(InputError):
-    """One file of many cannot be used."""
-
-    def __init__(self, source: Any, cause: str) -> None:
-        name = source if isinstance(source, str | os.PathLike) else "an image"
-        super().__init__(f"cannot read {name}: {cause}")
-        self.cause = cause
 
 
 def find_images(folder: str | Path) -> list[Path]:

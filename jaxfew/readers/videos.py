@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from jaxfew.errors import InputError
-from jaxfew.readers.images import MAX_PIXELS, Shape, UnreadableError, read_image
+from jaxfew.errors import InputError, UnreadableError
+from jaxfew.readers.images import MAX_PIXELS, Shape, read_image
 
 EXTENSIONS = (".avi", ".mp4", ".m4v", ".mov", ".mkv", ".webm", ".mpg", ".mpeg")
 RATE = 25.0

@@ -19,6 +19,8 @@ from jaxfew.service.source import report
 
 @dataclasses.dataclass(frozen=True)
 class Rows:
+    """Examples in a table."""
+
     table: Table
     assigned: dict[str, str]
     """The role of each column."""
@@ -105,6 +107,7 @@ class Rows:
         return name
 
     def classes(self, loose: str | None = None) -> Sequence[str]:
+        """Each example's label. A file that is in no subfolder gets `loose`."""
         return roles.filled(self.table, self.label_source).tolist()
 
     def is_novel(self, normal: str | None) -> np.ndarray:
@@ -122,6 +125,8 @@ class Rows:
 
 @dataclasses.dataclass(frozen=True)
 class Files:
+    """Examples in files, whose subfolders are their labels."""
+
     listing: Listing
     part_rule: str | None = None
 
@@ -158,6 +163,7 @@ class Files:
         return any(self.listing.subfolders)
 
     def classes(self, loose: str | None = None) -> Sequence[str]:
+        """Each example's label. A file that is in no subfolder gets `loose`."""
         return self.listing.classes(loose)
 
     def is_novel(self, normal: str | None) -> np.ndarray:

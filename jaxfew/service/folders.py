@@ -14,6 +14,7 @@ from jaxfew.readers.table import fold, quote_all, tidy
 from jaxfew.service import labels
 from jaxfew.service.notes import note
 
+TABLES = {".csv", ".tsv", ".txt", ".parquet", ".xlsx", ".xls", ".ods", ".npy", ".npz"}
 _MEDIA = images.EXTENSIONS + videos.EXTENSIONS
 _UNSUPPORTED = (".heic", ".heif", ".avif", ".gif", ".jxl", ".dng", ".cr2", ".nef", ".pgm", ".ppm")
 _SPLITS = {"train", "training", "test", "testing", "val", "valid", "validation", "ground_truth"}
@@ -65,6 +66,8 @@ class Listing(NamedTuple):
         """Where the folder has a subfolder `split`, such as MVTec's "train", only that."""
         if not path.is_dir():
             path.stat()
+            if path.suffix.casefold() in TABLES - set(extensions):
+                raise InputError(f"{path} is a table, and this model takes {', '.join(extensions)}")
             return cls(path.parent, [path])
         if split and (path / split).is_dir():
             note(f"using only {path / split}")

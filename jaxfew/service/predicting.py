@@ -117,6 +117,8 @@ class Run:
                 maps.write_map(
                     folder, item.relative_to(root) if root else maps.own_place(item), inspection
                 )
+        if found.answers.alarms is None:
+            self._test = None
         if self._test is not None:
             self.task.observe(self._test, found)
         self._total, self.last = self._total + len(found.items), found

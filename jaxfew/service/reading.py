@@ -43,7 +43,9 @@ class Request(NamedTuple):
             return learner
         if not holds_media(data, self.features):
             if data.is_dir():
-                raise InputError(f"{data} holds no images or videos")
+                raise InputError(
+                    f"{data} holds no images or videos; for other files, name their --features"
+                )
             if self.features or self.weights or self.embed_weights:
                 raise InputError("--features, --weights and --embed-weights are for images")
             return learner

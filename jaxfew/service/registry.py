@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from jaxfew import store
+from jaxfew.common.checks import require_rate
 from jaxfew.common.model import Model
 from jaxfew.errors import InputError
 from jaxfew.estimators.base import Estimator, TakesFiles
@@ -66,6 +67,7 @@ def load(
     """The job of a model file, at another rate or with its `weights` in another place."""
     task = _bind(store.load(path, scikit_learn=False), weights)
     if false_alarm_rate is not None:
+        require_rate(false_alarm_rate)
         if task.model.threshold is None:
             raise InputError(
                 "this model was fitted without a false-alarm rate, so it has none to change"

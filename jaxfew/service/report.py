@@ -123,7 +123,7 @@ def write(path: Path, task: Task[Any], found: Predictions, normal: str | None = 
     labels = found.answers.labels
     counts = ", ".join(f"{count:,} {label}" for label, count in Counter(labels).most_common(10))
     failed = len(found.items) - len(labels)
-    first = f"{len(labels):,} items: {counts}"
+    first = f"{len(labels):,} items: {counts or 'none could be scored'}"
     first += f"; {failed:,} more could not be read" if failed else ""
     pages = jinja2.Environment(
         loader=jinja2.PackageLoader("jaxfew.service", "."), autoescape=True, trim_blocks=True

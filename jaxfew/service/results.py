@@ -34,7 +34,9 @@ class Answers:
     evidence: np.ndarray | None = None
     """For a task that raises alarms, how strongly each item calls for one."""
     alarms: np.ndarray | None = None
+    """Which items raise one. With both, `predict` counts them and tests for drift."""
     probabilities: np.ndarray | None = None
+    """For a classifier, a column for each class."""
 
     def __getitem__(self, rows: slice) -> Self:
         arrays = (
@@ -75,6 +77,8 @@ class Tally(Result):
 
 @dataclasses.dataclass(frozen=True)
 class Count:
+    """How many items of some kind were found."""
+
     title: str
     hits: int
     total: int
@@ -83,6 +87,8 @@ class Count:
 
 @dataclasses.dataclass(frozen=True)
 class Evaluation(Result):
+    """What `evaluate` prints: measures by name, then counts of alarms or of classes."""
+
     measures: dict[str, float]
     rates: list[Count] = dataclasses.field(default_factory=list)
     classes: list[Count] = dataclasses.field(default_factory=list)

@@ -9,14 +9,13 @@ from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar, cast
 import numpy as np
 
 from jaxfew.common.progress import for_each
-from jaxfew.errors import InputError
+from jaxfew.errors import InputError, UnreadableError
 from jaxfew.estimators.base import Estimator, Origin, TakesFiles
 from jaxfew.estimators.drift import DriftTest
 from jaxfew.estimators.images import ImageModel
 from jaxfew.estimators.inspection import Inspection
 from jaxfew.estimators.tables.estimator import TableEstimator
 from jaxfew.readers import Table
-from jaxfew.readers.images import UnreadableError
 from jaxfew.readers.table import quote_all
 from jaxfew.service import examples, reading, roles, sentences
 from jaxfew.service.batches import Batch, Files, Rows
@@ -54,6 +53,8 @@ class Task(abc.ABC, Generic[Learner]):
     estimator: ClassVar[type[Estimator[Any]]]
     alarm: ClassVar[str] = "novel"
     """What a flagged item is called."""
+    accepts: ClassVar[tuple[str, ...]] = ()
+    """The fields of `Addition` that `learn` heeds. A user who sets another one gets an error."""
 
     def __init__(self, model: Estimator[Any]) -> None:
         self.model = model
@@ -120,6 +121,9 @@ class Task(abc.ABC, Generic[Learner]):
         return batch.assigned if isinstance(batch, Rows) else None
 
     def _learn(self, batch: Batch, how: Addition) -> Batch:
+        for name, value in how._asdict().items():
+            if value and name not in self.accepts:
+                raise InputError(f"--{name} does not apply, since this is a {self.name} model")
         batch = self.learn(batch, how)
         self._rows = batch.table.rows if isinstance(batch, Rows) and not how.novel else None
         return batch

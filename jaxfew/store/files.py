@@ -40,7 +40,7 @@ def write_atomically(
     """
     # A link that someone planted under a name of ours must be replaced, not followed.
     target = Path(path) if like else Path(path).resolve()
-    like = like or target
+    named, like = like or path, like or target
     draft = target.with_name(f".{target.name}.{secrets.token_hex(4)}.tmp")
     try:
         with draft.open("xb") as file:
@@ -53,7 +53,7 @@ def write_atomically(
     except OSError as error:
         if error.filename not in (None, os.fspath(draft)):
             raise  # It is about a file that the pieces come from.
-        raise OSError(error.errno, error.strerror, os.fspath(path)) from error
+        raise OSError(error.errno, error.strerror, os.fspath(named)) from error
     finally:
         draft.unlink(missing_ok=True)
 

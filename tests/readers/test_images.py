@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from jaxfew.errors import UnreadableError
 from jaxfew.readers import find_images, read_image
-from jaxfew.readers.images import UnreadableError, within
+from jaxfew.readers.images import within
 
 BLOCKS = np.array(
     [[[255, 0, 0], [255, 255, 255], [0, 0, 0]], [[0, 0, 255], [0, 255, 0], [255, 255, 0]]]

@@ -69,6 +69,11 @@ def test_a_new_encoder_and_a_new_job_work_everywhere(run, rng, job, strange):
     assert page.count("image/jpeg") == 8 and "&lt;i&gt;1.txt" in page and "<i>" not in page
     assert "Removed example 1" in run("remove", "model", "1").stderr
     assert store.load("model").predict("today").tolist() == [1, -1]
+    Path("today/empty.txt").touch()
+    Path("rows.csv").write_text("a,b\n1,2\n")
+    with np.errstate(invalid="ignore"):
+        assert labels(run("predict", "model", "today/empty.txt", status=1)) == ["error"]
+    assert "is a table" in run("add", "model", "rows.csv", status=1).stderr
     del features.ENCODERS["letters"]
     assert "needs Letters" in run("info", "model", status=1).stderr
 
@@ -79,6 +84,8 @@ def test_a_new_job_works_on_tables(run, rng):
     pd.DataFrame({"a": [0.1, 50], "b": [0.1, 50]}).to_csv("new.csv", index=False)
     run("fit", "grades", "rows.csv", "-o", "model")
     assert labels(run("predict", "model", "new.csv", "--report", "page.html")) == ["A", "C"]
+    assert "are novel" not in run("predict", "model", "new.csv").stderr
+    assert "--novel does not apply" in run("add", "model", "new.csv", "--novel", status=1).stderr
     assert "this row" in Path("page.html").read_text("utf-8")
     del service.TASKS["grades"]
     assert "needs the job 'grades'" in run("predict", "model", "new.csv", status=1).stderr

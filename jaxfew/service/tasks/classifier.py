@@ -21,11 +21,6 @@ from jaxfew.service.task import Addition, Task, point_to_confirm
 Learner = TypeVar("Learner", ClassifierModel, ForestModel)
 
 
-def _refuse_novelty_options(how: Addition) -> None:
-    if how.novel or how.normal is not None:
-        raise InputError("--novel and --normal are for novelty models, and this is a classifier")
-
-
 def _first_labels(batch: Batch) -> list[Any]:
     labels = spell_labels(batch.classes(), np.empty(0, str))
     where = f"column {batch.label_source!r}"
@@ -55,7 +50,6 @@ class Classes(Task[Learner]):
     """What the jobs share that learn from labelled examples."""
 
     def learn(self, batch: Batch, how: Addition) -> Batch:
-        _refuse_novelty_options(how)
         batch, loose = batch.usable(), None
         if not self.model.is_fitted:
             self.model.fit(batch.X, _first_labels(batch))
@@ -74,7 +68,8 @@ class Classes(Task[Learner]):
         return batch
 
     def truth(self, batch: Batch, normal: str | None) -> list[str]:
-        _refuse_novelty_options(Addition(normal=normal))
+        if normal is not None:
+            raise InputError("--normal is for novelty models, and this is a classifier")
         return list(map(as_text, spell_labels(batch.classes(), self.learner.classes_)))
 
     def measure(self, found: Predictions, normal: str | None) -> Evaluation:
@@ -106,6 +101,7 @@ class Classes(Task[Learner]):
 
 class Classification(Classes[ClassifierModel]):
     name, estimator, alarm = "classifier", ClassifierModel, "unknown"
+    accepts = ("confirm",)
 
     def answer(self, seen: Seen, batch: Batch, explain: bool) -> Answers:
         found = self.learner.classify(seen)

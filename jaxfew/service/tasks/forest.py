@@ -3,26 +3,18 @@
 import dataclasses
 from typing import Any
 
-from jaxfew.errors import InputError
 from jaxfew.estimators.base import Estimator
 from jaxfew.estimators.forest.estimator import ForestModel
 from jaxfew.readers.table import quote_all
 from jaxfew.service import sentences
 from jaxfew.service.batches import Batch
-from jaxfew.service.results import Answers, Change, Evaluation, Predictions, Seen
-from jaxfew.service.source import Source
-from jaxfew.service.task import Addition
+from jaxfew.service.results import Answers, Evaluation, Predictions, Seen
 from jaxfew.service.tasks.classifier import Classes, ranked
 from jaxfew.service.tasks.transfer import Borrowing
 
 
 class Forest(Classes[ForestModel]):
     name, estimator = "forest", ForestModel
-
-    def add(self, source: Source, how: Addition) -> Change:
-        if how.confirm:
-            raise InputError("--confirm does not apply to forests, which learn every example")
-        return super().add(source, how)
 
     def answer(self, seen: Seen, batch: Batch, explain: bool) -> Answers:
         classes, probabilities = self.learner.classes_, self.learner.predict_proba(seen)
@@ -35,7 +27,7 @@ class Forest(Classes[ForestModel]):
 
 
 class BorrowingForest(Borrowing[ForestModel], Forest):
-    name = "borrowing forest"
+    name, accepts = "borrowing forest", ("novel",)
 
     @classmethod
     def handles(cls, learner: Estimator[Any]) -> bool:

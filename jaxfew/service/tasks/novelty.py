@@ -37,6 +37,8 @@ def measure_alarms(truth: np.ndarray, answers: Answers, hits: str) -> Evaluation
 class Detection(Task[Learner]):
     """What the jobs share that learn from normal examples alone."""
 
+    accepts = Addition._fields
+
     def learn(self, batch: Batch, how: Addition) -> Batch:
         batch, model = batch.of_kind(how.novel, how.normal), self.model
         # Only rows are scored with their groups.

@@ -15,7 +15,7 @@ from jaxfew.readers.folders import find_files
 from jaxfew.readers.table import as_text, fold, quote_all, tidy
 from jaxfew.service import roles
 from jaxfew.service.batches import Batch, Rows
-from jaxfew.service.folders import Listing
+from jaxfew.service.folders import TABLES, Listing
 from jaxfew.service.labels import as_known
 from jaxfew.service.notes import note
 from jaxfew.service.reading import Request
@@ -26,7 +26,6 @@ from jaxfew.service.tasks.novelty import measure_alarms, verdicts
 
 Learner = TypeVar("Learner", TransferModel, ForestModel)
 
-_TABLES = {".csv", ".tsv", ".txt", ".parquet", ".xlsx", ".xls", ".ods", ".npy", ".npz"}
 BACKGROUND = "background"
 
 
@@ -34,7 +33,7 @@ def _files(path: Path) -> list[tuple[Path, str | None]]:
     """Each table with its class: in a folder, the name of its subfolder or of itself."""
     if not path.is_dir():
         return [(path, None)]
-    if not (files := find_files(path, _TABLES)):
+    if not (files := find_files(path, TABLES)):
         raise InputError(f"{path} holds no tables")
     return [
         (file, file.stem if file.parent == path else file.relative_to(path).parts[0])
@@ -110,7 +109,7 @@ class Borrowing(Task[Learner]):
 
     def learn(self, batch: Batch, how: Addition) -> Batch:
         batch, learner = batch.usable(), self.learner
-        if how.normal is not None or (how.novel and learner.background is None):
+        if how.novel and learner.background is None:
             raise InputError(
                 "this model takes more examples of its target or, with --novel, its background"
             )
@@ -148,6 +147,7 @@ class Borrowing(Task[Learner]):
 
 class Transfer(Borrowing[TransferModel]):
     name, estimator = "transfer", TransferModel
+    accepts = "novel", "confirm"
 
     def answer(self, seen: Seen, batch: Batch, explain: bool) -> Answers:
         state, found = self.learner.state, self.learner.judge(seen)
