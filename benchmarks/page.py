@@ -91,14 +91,14 @@ def _section(name, tables):
     module = ast.parse((HERE / f"{MODULES[name].replace('.', '/')}.py").read_text("utf-8"))
     (function,) = (node for node in module.body if getattr(node, "name", None) == name)
     title, method = ast.get_docstring(function).split("\n\n", 1)
-    figures = f"<.-- {name} -->\n\n{tables.strip()}\n\n<.-- end -->"
+    figures = f"<!-- {name} -->\n\n{tables.strip()}\n\n<!-- end -->"
     return f"### {title}\n\n`python -m benchmarks {name}`\n\n{method}\n\n{figures}"
 
 
 def render(new):
     """The page with these tables, and the others as they stand."""
     old = PAGE.read_text("utf-8") if PAGE.exists() else ""
-    tables = dict(re.findall(r"<.-- (\w+) -->(.*?)<.-- end -->", old, re.DOTALL)) | new
+    tables = dict(re.findall(r"<!-- (\w+) -->(.*?)<!-- end -->", old, re.DOTALL)) | new
     parts = []
     for chapter in CHAPTERS:
         sections = (_section(name, tables.get(name, "Not run yet.")) for name in names(chapter))

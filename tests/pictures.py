@@ -42,3 +42,8 @@ def cloth(rng, shape=(100, 100), flaw=None):
     if flaw:
         pixels[flaw[0] : flaw[0] + 20 : 5, flaw[1] : flaw[1] + 20] = 0
     return pixels.clip(0, 1)
+
+
+def save(path, pixels):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(np.uint8(255 * pixels)).save(path)

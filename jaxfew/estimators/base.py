@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 import numpy as np
 
 from jaxfew.common.model import Model
-from jaxfew.estimators.threshold import Threshold
+from jaxfew.estimators.threshold import Threshold, Verdicts
 from jaxfew.features.backbone import Backbone
 from jaxfew.features.thumbnails import Thumbnails, preview
 
@@ -127,6 +127,23 @@ class Thresholded(Estimator[State]):
     @property
     def promised_rate_(self) -> float:
         return self._threshold.promised_rate(self.false_alarm_rate)
+
+
+class Judging(Thresholded[State]):
+    """One whose scores and decisions all follow from `judge`."""
+
+    @abc.abstractmethod
+    def judge(self, X: Any) -> Verdicts:
+        """The scores, which of them are beyond the threshold, and the threshold."""
+
+    def score_samples(self, X: Any) -> np.ndarray:
+        """Higher is more normal or, for transfer, more like the target."""
+        return self.judge(X).scores
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """`score_samples` less `offset_`: positive for what is normal, or for the target."""
+        scores, _, offset = self.judge(X)
+        return scores - offset
 
 
 class TakesFiles(Estimator[State]):

@@ -24,7 +24,7 @@ from jaxfew.common.model import one_at_a_time
 from jaxfew.common.padding import cast, pad
 from jaxfew.compiling import compiled
 from jaxfew.errors import InputError
-from jaxfew.estimators.base import NO_POSITIONS, ExampleList, Thresholded, fitted
+from jaxfew.estimators.base import NO_POSITIONS, ExampleList, Judging, fitted
 from jaxfew.estimators.novelty import screening
 from jaxfew.estimators.novelty.detector import Recipe
 from jaxfew.estimators.tables import copies
@@ -133,7 +133,7 @@ def _scores(model: transfer.Model, x: Any, one_class: bool) -> jax.Array:
     return -variance if one_class else mean
 
 
-class TransferModel(TableEstimator[TransferState], Thresholded[TransferState]):
+class TransferModel(TableEstimator[TransferState], Judging[TransferState]):
     """Detects a class from very few examples, with help from the classes that resemble it.
 
     `fit` takes all rows in X: every label but `target` and `background` is a support task.
@@ -225,17 +225,7 @@ class TransferModel(TableEstimator[TransferState], Thresholded[TransferState]):
         return self
 
     def judge(self, X: Any) -> Verdicts:
-        """The scores of the rows, which of them are beyond the threshold, and the threshold."""
         return self._judged(X)[1]
-
-    def score_samples(self, X: Any) -> np.ndarray:
-        """Higher is more like the target."""
-        return self.judge(X).scores
-
-    def decision_function(self, X: Any) -> np.ndarray:
-        """`score_samples` less `offset_`: positive for the target."""
-        scores, _, offset = self.judge(X)
-        return scores - offset
 
     def predict(self, X: Any) -> np.ndarray:
         """The target's or the background's label, or without a background 1 or -1."""

@@ -26,7 +26,7 @@ from jaxfew.estimators.threshold import Threshold
 from jaxfew.features import ENCODERS, patches
 from jaxfew.features.backbone import Backbone
 from jaxfew.features.thumbnails import Thumbnails
-from jaxfew.oneclass import series
+from jaxfew.oneclass import windows
 from jaxfew.readers.weights import Weights
 
 RECORDS: dict[str, tuple[Any, str]] = {
@@ -53,7 +53,7 @@ RECORDS: dict[str, tuple[Any, str]] = {
     "WeightedSum": (kernels.WeightedSum, "kernels weights"),
     "TableKernel": (oneclass.TableKernel, "gamma weights joint compressed whitener"),
     "Scaling": (scaling.Scaling, "centre spread jump precision knee"),
-    "Window": (series.Window, "size trending centre persistence step"),
+    "Window": (windows.Window, "size trending centre persistence step"),
     "Condensed": (gp.Condensed, "points weights root mean"),
     "Link": (gp.Link, "temperature knee lead"),
     "Logistic": (gp.Logistic, ""),

@@ -8,12 +8,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from PIL import Image
 
 from jaxfew import store
 from jaxfew.readers import read_blocks
 from jaxfew.service import source
-from tests.pictures import cloth
+from tests.pictures import cloth, save
 
 COPY = Path(".model.undo")
 
@@ -147,15 +146,10 @@ def test_a_window_reaches_across_streamed_blocks(run, rng, monkeypatch):
     assert "time order" not in run("fit", "novelty", "train.csv", "--shuffled", "-o", "m").stderr
 
 
-def photo(path, pixels):
-    Path(path).parent.mkdir(parents=True, exist_ok=True)
-    Image.fromarray(np.uint8(255 * pixels)).save(path)
-
-
 def test_a_flawed_photo_added_by_mistake(run, rng):
     for index in range(10):
-        photo(f"good/{index}.png", cloth(rng))
-    photo("today/1.png", cloth(rng, flaw=(40, 40)))
+        save(f"good/{index}.png", cloth(rng))
+    save("today/1.png", cloth(rng, flaw=(40, 40)))
     run("fit", "defects", "good", "--features", "hog", "-o", "model")
     said = run("add", "model", "today/1.png").stderr
     assert "example 11 (today/1.png) is far stranger" in said and "had flagged '1.png'" in said
@@ -170,8 +164,8 @@ def test_a_flawed_photo_added_by_mistake(run, rng):
 @pytest.mark.parametrize("rule", ["folder", r"part(\d)"])
 def test_parts_are_grouped_by_folder_or_by_name(run, rng, rule):
     for index in range(6):
-        photo(f"good/{index % 3}/part{index % 3}_{index}.png", cloth(rng))
-    photo("today/alarm.png", cloth(rng))
+        save(f"good/{index % 3}/part{index % 3}_{index}.png", cloth(rng))
+    save("today/alarm.png", cloth(rng))
     fit = "fit", "defects", "good", "--features", "hog", "-o", "model"
     assert "6, of 3 distinct parts" in run(*fit, "--group", rule).stderr
     assert "7, of 4 distinct parts" in run("add", "model", "today").stderr

@@ -8,12 +8,7 @@ import pytest
 from PIL import Image
 
 from jaxfew.readers import videos
-from tests.pictures import cloth
-
-
-def save(path, pixels):
-    Path(path).parent.mkdir(parents=True, exist_ok=True)
-    Image.fromarray(np.uint8(255 * pixels)).save(path)
+from tests.pictures import cloth, save
 
 
 def test_defects_in_the_mvtec_layout(run, rng):

@@ -17,7 +17,7 @@ from jaxfew.common.checks import (
 from jaxfew.common.model import one_at_a_time
 from jaxfew.common.progress import for_each
 from jaxfew.errors import InputError
-from jaxfew.estimators.base import ExampleList, TakesFiles, Thresholded, fitted
+from jaxfew.estimators.base import ExampleList, Judging, TakesFiles, fitted
 from jaxfew.estimators.defects import fitting
 from jaxfew.estimators.defects.parts import signature, squared_distances
 from jaxfew.estimators.defects.state import DefectState
@@ -33,7 +33,7 @@ from jaxfew.readers.weights import DINO
 _LONGEST_WINDOW = 3.6
 
 
-class DefectModel(TakesFiles[DefectState], Thresholded[DefectState]):
+class DefectModel(TakesFiles[DefectState], Judging[DefectState]):
     """Flags images with a flaw, and shows where it is.
 
     It takes paths, arrays, Pillow images or a folder. The threshold comes from leaving out
@@ -144,21 +144,11 @@ class DefectModel(TakesFiles[DefectState], Thresholded[DefectState]):
         return self.state.predict(item, self.false_alarm_rate)
 
     def judge(self, X: Any) -> Verdicts:
-        """The scores of the images, which of them are flagged, and the threshold."""
         state, rate = self.state, self.false_alarm_rate
         found = for_each(
             lambda item: state.predict(item, rate), as_items(X, self.extensions), "scores"
         )
         return state.threshold.judge(-np.array([each.novelty for each in found]), rate)
-
-    def score_samples(self, X: Any) -> np.ndarray:
-        """Higher is more normal."""
-        return self.judge(X).scores
-
-    def decision_function(self, X: Any) -> np.ndarray:
-        """`score_samples` less `offset_`: negative for what is flawed."""
-        scores, _, offset = self.judge(X)
-        return scores - offset
 
     def predict(self, X: Any) -> np.ndarray:
         """1 for good and -1 for flawed."""

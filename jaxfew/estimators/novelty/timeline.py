@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from jaxfew.estimators.tables.columns import Columns
-from jaxfew.oneclass import series
+from jaxfew.oneclass import dependence, series, trends, windows
 
 _FEWEST_ROWS, _FEW_GAPS = 16, 0.15
 _TESTED_ROWS, _MOST_ROWS = 2048, 2**15
@@ -36,9 +36,9 @@ def _depend(values: np.ndarray) -> bool:
     if len(values) > _TESTED_ROWS:
         views.append(values[:_TESTED_ROWS])
     for view in views:
-        ranks = series.unsorted(view)
-        dependent = series.dependent_columns(ranks)
-        if dependent.any() and not series.is_stacked(ranks[:, dependent]):
+        ranks = dependence.unsorted(view)
+        dependent = dependence.dependent_columns(ranks)
+        if dependent.any() and not dependence.is_stacked(ranks[:, dependent]):
             return True
     return False
 
@@ -57,20 +57,22 @@ class Timeline:
     low: np.ndarray
     high: np.ndarray
     """For each column of `rows` that trends, the limits of its allowed values, and else NaN."""
-    window: series.Window | None
+    window: windows.Window | None
 
     @classmethod
-    def of(cls, columns: Columns, values: np.ndarray, size: int, trends: bool) -> Self:
+    def of(cls, columns: Columns, values: np.ndarray, size: int, may_trend: bool) -> Self:
         """From the rows that set the threshold, in their order."""
         view, measured = _every(values, _MOST_ROWS)[0], ~columns.is_category
         ranks = series.centred_ranks(series.held(view))
-        trending, strongly = (each & measured & trends for each in series.trending_columns(ranks))
+        trending, strongly = (
+            each & measured & may_trend for each in trends.trending_columns(ranks)
+        )
         reach = np.where(strongly & (size > 1), _REACH_WITH_WINDOW, _REACH)
-        limits, window = np.where(trending, series.trend_limits(view, ranks, reach), np.nan), None
+        limits, window = np.where(trending, trends.trend_limits(view, ranks, reach), np.nan), None
         if size > 1:
-            window = series.Window.design(values[:_MOST_ROWS, measured], size, strongly[measured])
+            window = windows.Window.design(values[:_MOST_ROWS, measured], size, strongly[measured])
             means = _every(window(values[:, measured])[0], _MOST_ROWS)[0]
-            ends = series.trend_limits(means, ranks[:, measured], _REACH_OF_MEANS)
+            ends = trends.trend_limits(means, ranks[:, measured], _REACH_OF_MEANS)
             own = np.where((trending & ~strongly)[measured], ends, np.nan)
             limits = np.hstack([limits, own, np.nan * own])
         return cls(correlation_times(values), limits[0], limits[1], window)

@@ -10,7 +10,7 @@ from sklearn.datasets import load_iris
 from jaxfew import store
 from jaxfew.estimators import OneClassGP
 from jaxfew.estimators.novelty.timeline import is_ordered
-from jaxfew.oneclass import drift, series
+from jaxfew.oneclass import drift, series, windows
 from tests.checks import assert_close
 
 
@@ -107,7 +107,7 @@ def test_each_call_starts_afresh_and_looks_only_back(rng):
 
 def test_the_window_equals_rolling_statistics(rng):
     x = log(rng, 50, 0.5, 2)
-    window = series.Window.design(x, 5, np.array([False, True]))
+    window = windows.Window.design(x, 5, np.array([False, True]))
     (means, steps), frame = window(x), pd.DataFrame(x)
     levels, sizes = pd.concat([frame[0], frame[1].diff()], axis=1), frame.diff().abs()
     assert_close(means[5:], (levels.rolling(5).mean() - levels.mean()).to_numpy()[5:])
