@@ -1,0 +1,121 @@
+"""Examples in a table, with the role of each column."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+
+from jaxfew.errors import InputError
+from jaxfew.readers import Table
+from jaxfew.readers.table import fold, quote_all
+from jaxfew.service import labels, roles
+from jaxfew.service.notes import note
+from jaxfew.service.source import report
+
+
+@dataclasses.dataclass(frozen=True)
+class Rows:
+    """Examples in a table."""
+
+    table: Table
+    assigned: dict[str, str]
+    """The role of each column."""
+    label: str | None = None
+    """The column of labels, if the user named it."""
+
+    @functools.cached_property
+    def X(self) -> Table:
+        """What the estimator takes."""
+        return roles.features(self.table, self.assigned)
+
+    @property
+    def names(self) -> list[str]:
+        own = [""] * len(self.X) if self.X.identifiers is None else self.X.identifiers.tolist()
+        return [name or f"row {row}" for name, row in zip(own, self.table.rows, strict=True)]
+
+    def output_columns(
+        self, identifier: str | None, before: int
+    ) -> tuple[list[str], dict[str, list[str]]]:
+        """What names each row, and the other columns that go into the output."""
+        table, others = (
+            self.table,
+            roles.named(self.assigned, "identifier", "date", "text", "group"),
+        )
+        key = (
+            table.require([identifier])[0]
+            if identifier
+            else roles.identifier_of(table, self.assigned)
+        )
+        found = zip(others, table.find_all(others), strict=True)
+        carried = {name: table.text(own).tolist() for name, own in found if own and own != key}
+        numbers = map(str, range(before + 1, before + len(table) + 1))
+        return table.text(key).tolist() if key else list(numbers), carried
+
+    def keep(self, kept: np.ndarray, why: str | None = None) -> Self:
+        return (
+            self
+            if kept.all()
+            else dataclasses.replace(self, table=report(self.table.keep(kept, why)))
+        )
+
+    def usable(self) -> Self:
+        """The rows that can be learned from."""
+        empty = roles.gaps(self.X)
+        if not (kept := ~empty.all(axis=1)).any():
+            raise InputError("no row has any value to learn from")
+        if (holey := kept & empty.any(axis=1)).any():
+            note(f"filled in empty cells in row {quote_all(self.table.rows[holey].tolist())}")
+        return self.keep(kept, "it has no values")
+
+    def of_kind(self, novel: bool, normal: str | None) -> Self:
+        """The usable rows that are normal, or those that are novel, as far as the labels say."""
+        if (column := roles.label_of(self.table, self.assigned)) is None:
+            if normal is not None:
+                raise InputError("--normal needs the column of labels; name it with --label")
+            return self.usable()
+        kinds = set(map(fold, self.table.text(column)))
+        # One label on every row may just name the class, unless it is a verdict.
+        if (
+            normal is None
+            and len(kinds) == 1
+            and not kinds <= (labels.NORMAL | labels.NOVEL) - labels.VAGUE
+        ):
+            return self.usable()
+        if not (kept := self.is_novel(normal) == novel).any():
+            raise InputError(f"column {column!r} marks no row as {'novel' if novel else 'normal'}")
+        return self.keep(kept, f"labelled {'normal' if novel else 'novel'}").usable()
+
+    @property
+    def is_labelled(self) -> bool:
+        return roles.label_of(self.table, self.assigned) is not None
+
+    @property
+    def label_source(self) -> str:
+        label = self.label
+        name = (
+            self.table.require([label])[0] if label else roles.label_of(self.table, self.assigned)
+        )
+        if name is None:
+            columns = quote_all(self.table.columns)
+            raise InputError(f"name the column of labels with --label: {columns}")
+        if fold(name) in map(fold, roles.named(self.assigned, *roles.LEARNED)):
+            raise InputError(f"the model learned from {name!r}; fit it again with --label {name}")
+        return name
+
+    def classes(self, loose: str | None = None) -> Sequence[str]:
+        """Each example's label. A file that is in no subfolder gets `loose`."""
+        return roles.filled(self.table, self.label_source).tolist()
+
+    def is_novel(self, normal: str | None) -> np.ndarray:
+        return labels.is_novel(self.classes(), self.label_source, normal)
+
+    def groups(self, required: bool = True) -> Sequence[str] | None:
+        """Unless they are `required`, a missing or incomplete column gives none."""
+        names = roles.named(self.assigned, "group")
+        found = self.table.require(names) if required else filter(None, self.table.find_all(names))
+        for name in found:
+            if required or (self.table.text(name) != "").all():
+                return roles.filled(self.table, name).tolist()
+        return None
