@@ -42,6 +42,7 @@ def predict(
     identifier: arg.Identifier = None,
     sheet: arg.Sheet = None,
     decimal: arg.Decimal = None,
+    header: arg.Header = None,
     weights: arg.Weights = None,
 ) -> None:
     """Label each row or file, as CSV on standard output. DATA may be - for paths as they come."""
@@ -63,7 +64,7 @@ def predict(
 
         def pieces() -> Iterator[bytes]:
             results = (
-                run.of_source(Source(data, sheet, decimal))
+                run.of_source(Source(data, sheet, decimal, header))
                 if paths is None
                 else run.of_paths(paths)
             )
@@ -108,6 +109,7 @@ def add(
     normal: arg.Normal = None,
     sheet: arg.Sheet = None,
     decimal: arg.Decimal = None,
+    header: arg.Header = None,
     weights: arg.Weights = None,
 ) -> None:
     """Add examples to a model. The original files are not needed."""
@@ -116,7 +118,9 @@ def add(
         from jaxfew.service.source import Source
 
         with registry.editing(model, weights) as task:
-            change = task.add(Source(data, sheet, decimal), Addition(novel, confirm, normal))
+            change = task.add(
+                Source(data, sheet, decimal, header), Addition(novel, confirm, normal)
+            )
         _tell_change(change, model)
 
 
@@ -163,6 +167,7 @@ def evaluate(
     false_alarm_rate: arg.Rate = None,
     sheet: arg.Sheet = None,
     decimal: arg.Decimal = None,
+    header: arg.Header = None,
     weights: arg.Weights = None,
 ) -> None:
     """Measure a model on labelled rows, or on a subfolder for each label."""
@@ -172,7 +177,10 @@ def evaluate(
         from jaxfew.service.source import Source
 
         outputs.check_output(report, model, data)
-        task, source = service.load(model, false_alarm_rate, weights), Source(data, sheet, decimal)
+        task, source = (
+            service.load(model, false_alarm_rate, weights),
+            Source(data, sheet, decimal, header),
+        )
         with task.naming(source):
             batch = reading.read(task.model, source, "test", label)
             outputs.check_output(report, *batch.X if isinstance(batch.X, list) else ())

@@ -17,6 +17,10 @@ Sheet = Annotated[str | None, typer.Option(help="The sheet of a workbook, or arr
 Decimal = Annotated[
     Literal[".", ","] | None, typer.Option(help="The decimal mark, if 1,234 could be either.")
 ]
+Header = Annotated[
+    int | None,
+    typer.Option(min=0, metavar="LINE", help="The line that names the columns, or 0 if none does."),
+]
 Identifier = Annotated[str | None, typer.Option("--id", help="The column that names each row.")]
 Ignore = Annotated[list[str] | None, typer.Option(help="A column not to learn from. Repeatable.")]
 Category = Annotated[list[str] | None, typer.Option(help="A column of categories. Repeatable.")]

@@ -25,6 +25,7 @@ class _Jobs(TyperGroup):
             ignore: arg.Ignore = None,
             sheet: arg.Sheet = None,
             decimal: arg.Decimal = None,
+            header: arg.Header = None,
             features: arg.Features = None,
         ) -> None:
             with command():
@@ -94,6 +95,7 @@ def novelty(
     normal: arg.Normal = None,
     sheet: arg.Sheet = None,
     decimal: arg.Decimal = None,
+    header: arg.Header = None,
     features: arg.Features = None,
     weights: arg.Weights = None,
     embed_weights: arg.Embed = False,
@@ -172,6 +174,7 @@ def classifier(
     scale: arg.AutoScale = "auto",
     sheet: arg.Sheet = None,
     decimal: arg.Decimal = None,
+    header: arg.Header = None,
     features: arg.Features = None,
     weights: arg.Weights = None,
     embed_weights: arg.Embed = False,
@@ -229,6 +232,7 @@ def transfer(
     scale: arg.AutoScale = "auto",
     sheet: arg.Sheet = None,
     decimal: arg.Decimal = None,
+    header: arg.Header = None,
     features: arg.Features = None,
     weights: arg.Weights = None,
     embed_weights: arg.Embed = False,

@@ -30,8 +30,6 @@ class Origin:
     """How `jaxfew fit` read a model's examples, so that later commands read theirs alike."""
 
     task: str | None
-    roles: dict[str, str] | None
-    """What each column of the table was taken for."""
     part_rule: str | None
     """The `--group` of `fit defects`."""
 

@@ -17,6 +17,7 @@ from jaxfew.common.sampling import seeded_sample
 from jaxfew.compiling import compiled
 from jaxfew.errors import InputError
 from jaxfew.estimators.base import NO_POSITIONS, ExampleList, fitted
+from jaxfew.estimators.chance import warn_if_guessing
 from jaxfew.estimators.novelty import fitting
 from jaxfew.estimators.novelty.detector import Recipe
 from jaxfew.estimators.novelty.state import NoveltyState
@@ -305,6 +306,7 @@ class ClassifierModel(TableEstimator[ClassifierState]):
         codes, margins = codes[sample], np.full(len(repeats), np.nan)
         found = dataclasses.replace(found, calibration=_calibrate(found, posterior, codes, counts))
         lead = label_margins(np.asarray(gp.leave_one_out(posterior)[0])[: len(codes)], codes)
+        warn_if_guessing(given.columns, codes, lead > 0)
         correct = (lead > 0)[counts[codes] > 1]
         # With one classmate, there is no telling which of the two is wrong.
         margins[np.flatnonzero(~repeats)[sample]] = np.where(counts[codes] > 2, lead, np.nan)

@@ -23,7 +23,7 @@ from jaxfew.features.encoder import Encoder
 class _AllowsGaps(BaseEstimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
 
 

@@ -1,13 +1,14 @@
-"""What a cell means: a number in some convention, a date, a gap or a word."""
+"""What a cell means: a number in some convention, a duration, a date, a gap or a word."""
 
 import contextlib
+import itertools
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 import numpy as np
 
 from jaxfew.errors import InputError
-from jaxfew.readers.table import TEXT, Table, tidy
+from jaxfew.readers.table import TEXT, Table, fold, tidy
 
 _GAPS = {"", "na", "n/a", "n.a.", "#n/a", "nan", "<na>", "null", "none", "-", "--", "?"}
 _WORDS = {"true": 1.0, "false": 0.0, "inf": np.inf, "+inf": np.inf, "-inf": -np.inf}
@@ -29,17 +30,29 @@ _WITH_UNIT = re.compile(
     r"|[a-z]{1,3}\.? [+-]?\d+[.,]\d+|(?:usd|eur|gbp|chf) ?[\d.,]+"
     r"|[+-]?[\d.,]+ ?(?:±|\+/-) ?[\d.,]+|[+-]?\d\.\d+d[+-]\d+"
 )
+_ONE_UNIT = re.compile(
+    r"(?P<sign>[+-]?)(?P<before>[A-Z]{0,2}[$€£¥₹]|USD|EUR|GBP|CHF|) ?"
+    r"(?P<number>[+-]?[.,]?\d(?:[\d., ']*\d)?(?:[eE][+-]?\d+)?) ?"
+    r"(?P<after>[^\d\s.,:_+±'-][^\d_±+-]{0,9}\d?|)"
+)
+_DURATION = re.compile(
+    r"(?:(-?\d{1,9}) days?,? \+?)?(-?)(?:(\d{1,9}):)?(\d{1,9}):([0-5]\d(?:[.,]\d+)?)"
+)
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_TIME = r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)? ?(?:[ap]m)? ?(?:z|utc|gmt|[+-]\d\d:?\d\d)?"
+_TIME = r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)? ?(?:[ap]m)? ?(?:z|[a-z]{2,3}[tc]|[+-]\d\d(?::?\d\d)?)?"
 _DAY = (
     r"\d{4}([-/.])\d\d?\1\d\d?|\d\d?([-/.])\d\d?\2(?:\d{4}|\d\d)|(?:19|20)\d\d-[01]\d"
+    r"|\d{8}t\d{6}z?"
     rf"|(?:[a-z]{{3,9}},? )?(?:\d\d?\.?[ -]{_MONTH}[ -]|{_MONTH}[ -](?:\d\d?,? )?)\d{{2,4}}"
 )
 _DATE = re.compile(rf"(?:{_DAY})(?:(?:t|,? ){_TIME})?|{_TIME}")
 
 
+_LONGEST = 100  # No number or date is longer, and the patterns would be slow on long text.
+
+
 def _plain(cell: str) -> str:
-    cell = tidy(cell).casefold().translate(_DASHES)
+    cell = tidy(cell).casefold().translate(_DASHES) if len(cell) <= _LONGEST else "text"
     negative = _OTHER_NEGATIVES.fullmatch(cell)
     return f"-{negative[1] or negative[2]}" if negative else cell
 
@@ -48,9 +61,39 @@ def is_gap(cell: str) -> bool:
     return _plain(cell) in _GAPS
 
 
-def is_no_category(cell: str) -> bool:
-    """A word such as "n/a" stands for an empty cell, but "none" is often a category."""
-    return _plain(cell) in _GAPS - {"none"}
+def no_categories(cells: Collection[str]) -> set[str]:
+    """Which of a column's distinct cells stand for an empty one, as "n/a" does.
+
+    "none" and "Na" are often categories, and so is "-" beside "+", or "NA" beside "EU".
+    """
+    codes = [cell for cell in cells if cell not in ("", "NA")]
+    coded = bool(codes) and all(re.fullmatch("[A-Z]{2}", cell) for cell in codes)
+    meant = {"none", *["-"] * ("+" in cells), *["na"] * coded}
+    return {cell for cell in cells if _plain(cell) in _GAPS - meant and cell != "Na"}
+
+
+def is_empty(column: np.ndarray) -> np.ndarray:
+    """Which cells of a column of numbers or of categories hold nothing."""
+    if column.dtype != TEXT:
+        return np.isnan(column)
+    cells, inverse = distinct(column)
+    gaps = no_categories(cells)
+    return np.array([cell in gaps for cell in cells], bool)[inverse]
+
+
+def spelling(cell: str) -> str:
+    """Equal for the ways to write one value: "Cat" and "cat", "1" and "1.0", "TRUE" and "1"."""
+    cell = re.sub(r"^\+?(-?\d+)(?:[.,]00?)?$", r"\1", fold(cell))
+    return {"true": "1", "false": "0"}.get(cell, cell)
+
+
+def seconds(cell: str) -> float | None:
+    """The length of a duration such as 1:23, 0:01:23.5 or "2 days, 3:00:00"."""
+    if not (found := _DURATION.fullmatch(cell.strip())):
+        return None
+    days, sign, *parts = found.groups()
+    hours, minutes, rest = (float((part or "0").replace(",", ".")) for part in parts)
+    return 86400 * int(days or 0) + (-1 if sign else 1) * (3600 * hours + 60 * minutes + rest)
 
 
 def is_date(cell: str) -> bool:
@@ -71,15 +114,26 @@ def readings(cell: str) -> dict[str, float]:
 
 def looks_measured(cell: str) -> bool:
     """Whether this is a number, perhaps with a unit or a sign such as "<"."""
-    return bool(readings(cell) or _WITH_UNIT.fullmatch(_plain(cell)))
+    return bool(readings(cell) or _WITH_UNIT.fullmatch(_plain(cell)) or _split_unit(cell)[1])
 
 
 def decimal_marks(cells: Iterable[str]) -> set[str]:
     """The marks that some cell proves, as "0,5" does and "1,234" does not."""
-    return {next(iter(found)) for found in map(readings, cells) if len(found) == 1}
+    options = (readings(_split_unit(cell)[0]) for cell in cells)
+    return {next(iter(found)) for found in options if len(found) == 1}
 
 
-def _plain_numbers(column: np.ndarray) -> np.ndarray | None:
+def _split_unit(cell: str) -> tuple[str, str]:
+    """The number in a cell such as "$804.85" or "12 mm", and its unit."""
+    text = tidy(cell[: _LONGEST + 1]).translate(_DASHES)
+    text = f"-{text[1:-1]}" if text.startswith("(") and text.endswith(")") else text
+    found = _ONE_UNIT.fullmatch(text)
+    if found is None or not (unit := found["before"] + found["after"]):
+        return cell, ""
+    return found["sign"] + found["number"], unit
+
+
+def plain_numbers(column: np.ndarray) -> np.ndarray | None:
     """The fast way, for a column that Python reads as it stands."""
     if (np.strings.find(column, "_") < 0).all():  # Python would read 1_2 as 12.
         with contextlib.suppress(ValueError):
@@ -87,10 +141,14 @@ def _plain_numbers(column: np.ndarray) -> np.ndarray | None:
     return None
 
 
-def _parse(table: Table, name: str) -> np.ndarray:
-    column = table.columns[name]
-    cells, inverse = np.unique(column, return_inverse=True)
-    options = [readings(cell) for cell in cells]
+def _parse(table: Table, name: str) -> tuple[np.ndarray, str]:
+    cells, inverse = distinct(table.columns[name])
+    filled = [not is_gap(cell) for cell in cells]
+    if None not in map(seconds, itertools.compress(cells, filled)):
+        return np.array(list(map(seconds, cells)), float)[inverse], ""
+    bare, units = zip(*map(_split_unit, cells), strict=True)
+    unit, *others = set(itertools.compress(units, filled))
+    options = list(map(readings, cells if others else bare))
     proven = {next(iter(found)) for found in options if len(found) == 1}
     mark = next(iter(proven)) if len(proven) == 1 else table.decimal
     values, problems = np.full(len(cells), np.nan), {}
@@ -106,12 +164,23 @@ def _parse(table: Table, name: str) -> np.ndarray:
         elif found:
             either = " or ".join(f"{value:g}" for value in found.values())
             problems[index] = f"may be {either}; name the decimal mark with --decimal"
-        elif not is_gap(cell):
-            problems[index] = "is not a number; correct or empty the cell"
+        elif filled[index]:
+            advice = (
+                "give the whole column one unit" if units[index] else "correct or empty the cell"
+            )
+            problems[index] = f"is not a number; {advice}"
     if problems:
         row = int(np.argmax(np.isin(inverse, list(problems))))
         raise cell_error(table, name, row, problems[inverse[row]])
-    return values[inverse]
+    # A workbook holds 89% as 0.89, and its CSV must give the same.
+    return values[inverse] / (100 if unit == "%" else 1), unit
+
+
+def distinct(column: np.ndarray) -> tuple[list[str], np.ndarray]:
+    """The different cells in the order first seen, and each row's position among them."""
+    places: dict[str, int] = {}
+    inverse = [places.setdefault(cell, len(places)) for cell in column.tolist()]
+    return list(places), np.array(inverse, int)
 
 
 def cell_error(table: Table, name: str, row: int, problem: str) -> InputError:
@@ -119,31 +188,39 @@ def cell_error(table: Table, name: str, row: int, problem: str) -> InputError:
     return InputError(f"row {table.rows[row]}, column {name!r}: {cell[:40]!r} {problem}")
 
 
-def numbers(table: Table, name: str) -> np.ndarray:
-    """A column in float64, with NaN for gaps. An error names the first bad cell."""
-    column = table.columns[name]
+def measurements(table: Table, name: str) -> tuple[np.ndarray, str]:
+    """A column in float64, with NaN for gaps, and its unit. An error names the first bad cell."""
+    column, unit = table.columns[name], table.units.get(name, "")
     if column.dtype.kind == "M":
         raise InputError(f"column {name!r} holds dates; drop it, or turn it into numbers")
     if column.dtype != TEXT:
-        values = column.astype(float)
+        values = column.astype(float, copy=False)
     else:
-        fast = _plain_numbers(column) if table.decimal in (".", None) else None
-        values = _parse(table, name) if fast is None else fast
+        fast = plain_numbers(column) if table.decimal in (".", None) else None
+        values, unit = _parse(table, name) if fast is None else (fast, "")
     if np.isinf(values).any():
         raise cell_error(table, name, int(np.argmax(np.isinf(values))), "is infinite")
-    return values
+    return values, unit
+
+
+def numbers(table: Table, name: str) -> np.ndarray:
+    return measurements(table, name)[0]
+
+
+def sample(column: np.ndarray) -> np.ndarray:
+    """Enough of a column's filled cells to tell what it holds."""
+    filled = column[column != ""]
+    return filled[:: len(filled) // 1000 + 1]
 
 
 def holds_numbers(table: Table, name: str) -> bool:
     """Whether the column is meant as measurements, even if some cells are not numbers."""
     column = table.columns[name]
-    if name in table.categorical:
-        return False
-    if column.dtype != TEXT or _plain_numbers(column) is not None:
+    if column.dtype != TEXT or plain_numbers(column) is not None:
         return True
-    cells, counts = np.unique(column, return_counts=True)
-    filled = np.array([not is_gap(cell) for cell in cells])
-    measured = np.array([looks_measured(cell) for cell in cells])
+    cells, inverse = distinct(sample(column))
+    counts, filled = np.bincount(inverse), np.array([not is_gap(cell) for cell in cells])
+    measured = np.array([looks_measured(cell) or seconds(cell) is not None for cell in cells])
     # A few true measurements are enough, as among many cells of "below limit".
     values = [min(found.values(), key=abs) for found in map(readings, cells) if found]
     telling = len(values) >= 3 or any(not value.is_integer() for value in values)

@@ -1,217 +1,185 @@
-"""Find the header and the examples among titles, units, blank rows and totals."""
+"""Take the block of lines that is the table, and say which lines were passed over."""
 
+import dataclasses
+import itertools
 import re
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from jaxfew.errors import InputError
 from jaxfew.readers import cells
-from jaxfew.readers.summaries import drop_summaries
-from jaxfew.readers.table import Table, fold
+from jaxfew.readers.headers import find_top
+from jaxfew.readers.lines import Comparison, Grid, Line, Pattern
+from jaxfew.readers.table import TEXT, Table, check_size
 
 _SPACED = re.compile(r"[-+.\deE]+(?: +[-+.\deE]+)+")
-_HEAD = 60  # The layout is judged from this many rows.
+_MOST_AROUND = 2000  # Lines above the table, or below it.
 
 
-class Grid(NamedTuple):
-    """Cells as text, before anything is known about their roles."""
+class Hints(NamedTuple):
+    """What the caller knows about a file. `read_table` describes the fields."""
 
-    cells: np.ndarray
-    lines: np.ndarray
-    widths: np.ndarray
-    """How many fields each line had before it was padded."""
-    separator: str | None = None
-
-
-def _value(cell: str) -> float:
-    return min(cells.readings(cell).values(), key=abs, default=np.nan)
+    sheet: str | None = None
+    decimal: str | None = None
+    header: int | None = None
+    expected: Sequence[str] = ()
+    text: Sequence[str] = ()
+    every_row: bool = False
 
 
-def _values(texts: np.ndarray) -> np.ndarray:
-    return np.vectorize(_value, otypes=[float])(texts.astype(object))
+class Block(NamedTuple):
+    table: Table
+    faults: dict[int, str]
+    """What is wrong with a line, by its number. That matters only if it is an example."""
 
 
-def _is_axis(values: np.ndarray) -> bool:
-    """Whether the first row holds numeric column names, such as wavelengths or years."""
-    first, rest = values[0], values[1:]
-    steps = np.diff(values, axis=1)
-    if len(first) < 2 or not len(rest) or not ((steps[0] > 0).all() or (steps[0] < 0).all()):
-        return False
-    whole = not (first % 1).any() and (rest % 1 > 0).any()
-    counting = first[0] == 0 and (steps[0] == 1).all() and not (steps[1] == 1).all()
-    even = len(first) >= 3 + (abs(steps[0, 0]) != 1) and np.ptp(steps[0]) <= 0.01 * abs(steps[0, 0])
-    outside = np.mean(~((rest <= first).any(axis=0) & (rest >= first).any(axis=0))) > 0.9
-    if counting:
-        return bool(whole or len(first) >= 3)
-    return bool(outside and (whole or even or (len(first) >= 8 and len(rest) >= 3)))
+def _passed_over(lines: Sequence[Line], where: str) -> list[str]:
+    if not lines:
+        return []
+    first, last = lines[0].number, lines[-1].number
+    return [
+        f"passed over {f'line {last}' if first == last else f'lines {first} to {last}'} {where}"
+    ]
 
 
-def _where(test: Callable[[str], bool], texts: np.ndarray) -> np.ndarray:
-    return np.vectorize(test, otypes=[bool])(texts.astype(object))
-
-
-def _find_header(grid: Grid, expected: list[str]) -> tuple[int | None, int]:
-    """The index of the header, if there is one, and that of the first example."""
-    head = grid.cells[:_HEAD]
-    if head.shape[1] > 64:  # A wide table shows its layout in its outer columns.
-        head = np.hstack([head[:, :48], head[:, -16:]])
-    values, filled, lower = _values(head), head != "", slice(len(head) // 2, None)
-    number = ~np.isnan(values)
-    numeric = 2 * number[lower].sum(axis=0) > filled[lower].sum(axis=0)
-    word = ~number & numeric
-    word[word] = ~_where(cells.is_gap, head[word])
-    wordy = 2 * word.sum(axis=1) > filled[:, numeric].sum(axis=1)
-
-    def after(header: int) -> int:
-        """Passes over a row of units, but not over an example with one stray word."""
-        below = header + 1
-        if below + 1 >= len(head) or number[below, numeric].any():
-            return below
-        if not word[below].any():
-            return below + int(set(head[below]) <= {"", "-"})
-        stray = word[below].sum() == 1 and filled[below, ~numeric].any()
-        measured = _where(cells.looks_measured, head[below, word[below]]).all()
-        return below + int(not (stray or measured))
-
-    if wanted := {fold(name) for name in expected}:
-        matches = [len(wanted.intersection(map(fold, row))) for row in grid.cells[:20]]
-        if 2 * max(matches) > len(wanted):
-            return int(np.argmax(matches)), after(int(np.argmax(matches)))
-    # The column of an index has no name, which does not make the header a title.
-    spanned = filled.sum(axis=1) + (~filled[:, 0] & filled[:, 1:2].any(axis=1))
-    typical = np.median(filled[lower].sum(axis=1))
-    wide = (2 * spanned > typical) | (grid.widths[:_HEAD].max() == 1)
-    # Export details such as "Rows,25" hold numbers too, but in shorter lines than examples.
-    example = wide & number[:, numeric].any(axis=1) & ~word.any(axis=1)
-    example &= grid.widths[:_HEAD] >= np.median(grid.widths[:_HEAD][lower])
-    example &= spanned > min(2, typical - 1)
-    if not (wide & wordy).any():  # With no header in sight, a flawed example is not one either.
-        low, high = (f.reduce(values[lower], axis=0) for f in (np.fmin, np.fmax))
-        usual = numeric & (abs(values - (low + high) / 2) <= 2 * (high - low))
-        example |= wide & usual.any(axis=1)
-    first = int(np.argmax(example)) if example.any() else len(head)
-    above = np.flatnonzero(wide[:first])
-    if not len(above):
-        is_axis = example.any() and _is_axis(values[example][:, numeric])
-        return (first, after(first)) if is_axis else (None, first % len(head))
-    if not numeric.any():
-        return int(above[0]), int(above[0]) + 1
-    spaced = [row for row in above[1:] if grid.lines[row] > grid.lines[row - 1] + 1 and wordy[row]]
-    above = above[above >= spaced[-1]] if spaced and first < 20 else above
-    # Group names and units repeat or leave gaps, so the header has the most distinct cells.
-    fields = np.median(grid.widths[:_HEAD][lower])
-
-    def merit(row: int) -> tuple[bool, bool, int, int]:
-        distinct = len(set(head[row])) - int("" in head[row, 1:])
-        # Of two equal rows the lower is the header, unless it is as terse as units are.
-        terse = np.median(np.strings.str_len(head[row, numeric])) <= 3 or "[" in "".join(head[row])
-        return wordy[row], grid.widths[row] == fields, distinct, -row if terse else row
-
-    header = max(above.tolist(), key=merit)
-    return header, after(header)
-
-
-def _decimal(body: np.ndarray, separator: str | None) -> str | None:
-    sample = body[:: max(1, len(body) // 100), :: max(1, body.shape[1] // 30)]
-    marks = cells.decimal_marks(np.unique(sample))
+def _decimal(body: Sequence[Line], separator: str | None) -> str | None:
+    rows = [line.cells[:: len(line.cells) // 30 + 1] for line in body[:: len(body) // 30 + 1]]
+    marks = cells.decimal_marks(set(itertools.chain(*rows)))
     if len(marks) == 1:
         return marks.pop()
     # Semicolons, or 987 above 1.234, suggest a country in which 1.234 is a whole number.
-    hundreds = np.strings.isdigit(sample) & (np.strings.str_len(sample) == 3)
-    mixed = hundreds.any(axis=0) & (np.strings.find(sample, ".") > 0).any(axis=0)
-    return "?" if marks or separator == ";" or (separator and mixed.any()) else None
+    mixed = any(
+        any(len(cell) == 3 and cell.isdigit() for cell in column) and "." in "".join(column)
+        for column in itertools.zip_longest(*rows, fillvalue="")
+    )
+    return "?" if marks or separator == ";" or (separator and mixed) else None
 
 
-def _check_widths(grid: Grid, width: int, fields: int) -> None:
-    """A line with too many or too few fields has its values under the wrong names."""
-    wrong = (grid.cells[:, width:] != "").any(axis=1) | (grid.widths < fields)
-    if wrong.any():
-        row = int(np.argmax(wrong))
-        raise InputError(
-            f"row {grid.lines[row]} has {grid.widths[row]} fields where {width} are expected; "
-            "look for a missing value, or a separator inside one"
-        )
-
-
-def _take(grid: Grid, rows: np.ndarray | slice) -> Grid:
-    return Grid(grid.cells[rows], grid.lines[rows], grid.widths[rows], grid.separator)
-
-
-class Header(NamedTuple):
-    """What the top of a table says about all of its rows."""
-
-    cells: np.ndarray
-    width: int
-    used: np.ndarray
-    named: bool
-    decimal: str | None
-
-
-def _refuse_split_decimals(body: Grid) -> None:
-    """3,05 and 12,7 without a header look like two columns, but nobody writes 5 as 05."""
-    whole, fraction = body.cells[:, 0], body.cells[:, 1]
-    digits = np.strings.isdigit(np.strings.lstrip(whole, "+-")) & np.strings.isdigit(fraction)
-    padded = np.strings.startswith(fraction, "0") & (np.strings.str_len(fraction) > 1)
-    if digits.all() and padded.any():
-        row = np.argmax(padded)
-        raise InputError(
-            f"row {body.lines[row]}: {whole[row]},{fraction[row]} may be two columns, or one with "
-            "a decimal comma; name both columns, or quote the numbers"
-        )
-
-
-def _split(grid: Grid, expected: list[str]) -> tuple[Header, Grid, list[str]]:
-    """The header, the rows below it, and notes on what was passed over."""
-    if not len(grid.cells):
-        raise InputError("the file is empty")
-    header, start = _find_header(grid, expected)
-    skipped = [line for row, line in enumerate(grid.lines[:start].tolist()) if row != header]
-    if header is None and skipped and grid.lines[start] == skipped[-1] + 1:
-        raise InputError(
-            f"row {skipped[-1]} may be a title or a header with too few names; "
-            "give each column a name, and quote numbers that contain the separator"
-        )
-    body, row = _take(grid, slice(start, None)), start if header is None else header
-    top, width = grid.cells[row], int(grid.widths[row])
-    used = np.flatnonzero((top != "") | (body.cells != "").any(axis=0))
-    used = used[used < width]
-    if len(used) == 1 and len(body.cells) and all(map(_SPACED.fullmatch, body.cells[:9, used[0]])):
+def _refuse_lookalikes(body: Sequence[Line], split_at_commas: bool) -> None:
+    if body and all(_SPACED.fullmatch("\t".join(line.cells).strip()) for line in body[:9]):
         raise InputError(
             "numbers seem to be separated by spaces; save the table with commas or tabs"
         )
-    if header is None and grid.separator == "," and width == 2:
-        _refuse_split_decimals(body)
-    notes = [f"left out row {line}: it is a title or holds units" for line in skipped]
-    notes += [f"found no header, and read {len(used)} columns"] if header is None else []
-    decimal = _decimal(body.cells, grid.separator) if len(body.cells) else None
-    return Header(top[:width], width, used, header is not None, decimal), body, notes
+    # 3,05 and 12,7 without a header look like two columns, but nobody writes 5 as 05.
+    joined = {line.number: ",".join(line.cells) for line in body if split_at_commas}
+    if all(re.fullmatch(r"[+-]?\d+,\d+", text) for text in joined.values()):
+        for number in (number for number, text in joined.items() if re.search(r",0\d", text)):
+            raise InputError(
+                f"row {number}: {joined[number]} may be two columns, or one with a decimal "
+                "comma; name both columns, or quote the numbers"
+            )
 
 
-def to_block(grid: Grid, expected: list[str], header: Header | None) -> tuple[Table, Header]:
-    """`to_table`, for a grid that continues one with this header, if one is given."""
-    body, notes = _take(grid, (grid.cells != "").any(axis=1)), list[str]()
-    if header is None:
-        header, body, notes = _split(body, expected)
-    top, width, used, named, decimal = header
-    missing = np.zeros((len(body.cells), max(width - body.cells.shape[1], 0)), body.cells.dtype)
-    body = body._replace(cells=np.hstack([body.cells, missing])) if missing.shape[1] else body
-    names = [f"x{index}" for index in range(len(used))]
-    if named:
-        names = [top[index].removeprefix("# ") or f"column {index + 1}" for index in used]
-    fields = {"rows": body.lines, "named": named, "decimal": decimal, "notes": tuple(notes)}
-    table = Table.from_columns(names, body.cells[:, used].T, **fields)
-    repeated = (body.cells[:, :width] == top).all(axis=1) & named
-    short = (body.widths == 1) & (len(used) > 1)
-    footer = np.logical_and.accumulate(short[::-1])[::-1]
-    footer[footer] = [not cells.readings(cell) for cell in body.cells[footer, 0]]
-    table = table.keep(~footer, "it is a note below the table")
-    table = drop_summaries(table.keep(~repeated[~footer], "it repeats the header"))
-    _check_widths(_take(body, np.isin(body.lines, table.rows)), width, int(used[-1]) + 1)
-    return table, header
+def _footer_start(lines: Sequence[Line], pattern: Pattern) -> int:
+    """Trailing lines are a footer if they are short and without readings, or of another kind."""
+    tail = lines[-_MOST_AROUND:]
+    if not tail:
+        return 0
+    grid = Grid.of(tail, pattern.columns)
+    found, lengths = Comparison(grid, pattern), np.array([len(line.cells) for line in tail])
+    other = found.foreign & (2 * found.readings <= pattern.numeric.sum())
+    certain = (
+        (found.readings > 0) & ~other if pattern.numeric.any() else grid.fields >= pattern.fields
+    )
+    if not certain.any():
+        return len(lines)
+    end = int(np.flatnonzero(certain)[-1]) + 1
+    steps = np.diff([line.number for line in tail], prepend=-np.inf)
+    short = grid.fields < grid.fields[:end].min()
+    apart = steps > (np.median(steps[1:end]) if end > 1 else 1)
+    blank = found.readings == 0
+    narrow = blank & (lengths < lengths[certain].min()) | (short & (found.words > 0))
+    allowed = np.logical_and.accumulate((short & blank | other)[::-1])[::-1]
+    opening = allowed & (short & blank | other & (apart | narrow))
+    opening[:end] = False
+    return len(lines) - (len(tail) - int(opening.argmax())) * bool(opening.any())
 
 
-def to_table(grid: Grid, expected: list[str]) -> Table:
-    """The table in a grid. `expected` column names help to recognise the header."""
-    return to_block(grid, expected, None)[0]
+@dataclasses.dataclass(frozen=True)
+class Layout:
+    """What the top of a table says about all of its rows."""
+
+    header: list[str] | None
+    width: int
+    used: list[int]
+    """The positions of the columns that have a name or any value."""
+    decimal: str | None
+    pattern: Pattern
+
+    @classmethod
+    def find(
+        cls, lines: list[Line], hints: Hints, separator: str | None, last: bool
+    ) -> tuple[Self, Block]:
+        """The layout, and the rows among these first lines, which may also be the `last`."""
+        if not lines:
+            raise InputError("the file is empty")
+        row, start, pattern = find_top(
+            lines[:_MOST_AROUND], hints.expected, hints.header, hints.every_row
+        )
+        header, width = (None, pattern.fields) if row is None else lines[row][1:]
+        body = lines[start:]
+        examples = body[: _footer_start(body, pattern)] if last else body
+        _refuse_lookalikes(examples, header is None and separator == "," and width == 2)
+        used = {place for place, name in enumerate(header or []) if name}
+        for line in examples:
+            if len(used) < min(width, len(line.cells)) or max(used, default=-1) >= len(used):
+                used.update(itertools.compress(range(width), line.cells))
+        decimal = hints.decimal or _decimal(examples, separator)
+        layout = cls(header, width, sorted(used), decimal, pattern)
+        notes = _passed_over(lines[: start if row is None else row], "above the table")
+        if row is None:
+            notes.append(f"found no header, and read {len(used)} columns")
+        else:
+            notes += _passed_over(lines[row + 1 : start], "between the header and the rows")
+        table, faults = layout.block(examples, False)
+        notes += _passed_over(body[len(examples) :], "below the table")
+        return layout, Block(table.noting(*notes), faults)
+
+    @property
+    def names(self) -> list[str]:
+        if self.header is None:
+            return [f"x{index}" for index in range(len(self.used))]
+        given = dict(enumerate(self.header))
+        return [given.get(c, "").removeprefix("# ") or f"column {c + 1}" for c in self.used]
+
+    def table(self, columns: Sequence[np.ndarray], rows: np.ndarray) -> Table:
+        named = self.header is not None
+        table = Table.from_columns(
+            self.names, columns, rows=rows, named=named, decimal=self.decimal
+        )
+        for name, column in table.columns.items():
+            if column.dtype == TEXT and (ditto := column == '"')[1:].any():
+                above = np.maximum.accumulate(np.where(ditto, 0, np.arange(len(rows))))
+                table.columns[name] = column[above]
+                table = table.noting(f'read " in column {name!r} as the cell above it')
+        return table
+
+    def block(self, lines: list[Line], last: bool) -> Block:
+        """The rows among lines that continue the table."""
+        end = _footer_start(lines, self.pattern) if last else len(lines)
+        check_size(end, len(self.used))
+        size = max(self.used, default=-1) + 1
+        blank, texts = [""] * size, np.empty((end, len(self.used)), TEXT)
+        for at in range(0, end, 1000):
+            rows = [
+                (own + blank[len(own) :])[:size] for _, own, _ in lines[at : min(at + 1000, end)]
+            ]
+            texts[at : at + 1000] = (
+                rows if size == len(self.used) else np.array(rows, object)[:, self.used]
+            )
+        table = self.table(list(texts.T), np.array([line.number for line in lines[:end]], int))
+        repeated = np.array([line.cells == self.header for line in lines[:end]], bool)
+        table = table.keep(~repeated, "it repeats the header")
+        # A row may stop early only where the remaining columns are mostly empty.
+        common = 2 * (texts != "").sum(axis=0) >= end
+        needed = max(itertools.compress(self.used, common), default=-1) + 1
+        unused = sorted(set(range(size)) - set(self.used))
+        faults = {
+            number: f"row {number} has {fields} fields where {self.width} are expected; "
+            "look for a missing value, or a separator inside one"
+            for number, own, fields in lines[:end]
+            if fields < needed or len(own) > size or any(own[c] for c in unused if c < len(own))
+        }
+        return Block(table.noting(*_passed_over(lines[end:], "below the table")), faults)

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from jaxfew.errors import InputError
 from jaxfew.readers import cells
 from jaxfew.readers.table import TEXT, Table
 
@@ -19,20 +20,24 @@ _STATISTICS: dict[str, list[Callable[[np.ndarray], float]]] = {
     r"sd|std|stdev|stddev|deviation": [np.std, functools.partial(np.std, ddof=1)],
     r"count|n": [len],
 }
-_LIMITS = r"usl|lsl|nominal|tolerance|(?:upper|lower) (?:spec )?limit"
-_ANY = re.compile(rf"\b(?:{'|'.join([*_STATISTICS, _LIMITS])})\b")
+_LIMITS = r"usl|lsl|(?:upper|lower) (?:spec )?limit"
+_ANY = re.compile(rf"\b(?:{'|'.join([*_STATISTICS, _LIMITS])}|nominal|tolerance)\b")
 _MOST_LABELLED = 200  # More rows than this with one such word are a category.
 
 
 def _labels(table: Table) -> dict[int, str]:
     found: dict[int, str] = {}
-    for column in list(table.columns.values())[:3]:
-        if column.dtype != TEXT:
-            continue
-        words = column[~np.strings.isdigit(np.strings.lstrip(column, "+-").astype("U1"))]
-        for cell, count in zip(*np.unique(words, return_counts=True), strict=True):
-            if count <= _MOST_LABELLED and len(cell) <= 40 and _ANY.search(cell.casefold()):
-                found |= dict.fromkeys(np.flatnonzero(column == cell).tolist(), cell.casefold())
+    for column in (each for each in list(table.columns.values())[:3] if each.dtype == TEXT):
+        texts, rows = column.tolist(), dict[str, list[int]]()
+        # Only subtotals stand among the examples, so the middle of a long table is skimmed.
+        skimmed = " ".join(texts[300:-300]).casefold()
+        whole = any(stem in skimmed for stem in ("total", "sum", "gesamt", "somme"))
+        ends = {*range(len(texts))[:300], *range(len(texts))[-300:]}
+        for row in range(len(texts)) if whole else ends:
+            rows.setdefault(texts[row], []).append(row)
+        for cell, own in rows.items():
+            if len(own) <= _MOST_LABELLED and len(cell) <= 40 and _ANY.search(cell.casefold()):
+                found |= dict.fromkeys(own, cell.casefold())
     return found
 
 
@@ -42,40 +47,53 @@ def _rounding(value: float) -> float:
     return 0.501 * 10.0**-decimals
 
 
-def drop_summaries(table: Table) -> Table:
-    """Leave out labelled rows whose arithmetic adds up, and a total at the end."""
+def drop_summaries(table: Table, every_row: bool, last_block: bool) -> Table:
+    """Leave out limits, and rows whose arithmetic adds up.
+
+    A label, a gap where examples have a name, and each column that adds up are evidence. For
+    `every_row` it takes more of that, and arithmetic alone is never enough.
+    """
 
     @functools.cache
     def numbers(name: str) -> np.ndarray:
         try:
             return cells.numbers(table, name)
-        except ValueError:
+        except InputError:
             return np.full(len(table), np.nan)
 
     def states(row: int, statistic: Callable[[np.ndarray], float], rows: np.ndarray) -> bool:
-        telling, worded = 0, False
-        for name in table.columns:
-            claimed, values = numbers(name)[row], numbers(name)[rows]
-            values = values[~np.isnan(values)]
-            if np.isnan(claimed):
-                worded |= table.columns[name].dtype == TEXT and table.columns[name][row] != ""
+        telling, marked, worded, labelled = 0, row in labels, False, row in labels
+        for name, column in table.columns.items():
+            own = column[row]
+            if (
+                column.dtype.kind == "M"
+                or own != own
+                or (column.dtype == TEXT and not cells.looks_measured(own))
+            ):
+                worded |= column.dtype == TEXT and own != ""
+                marked |= column.dtype == TEXT and own == "" and (column[rows] != "").all()
                 continue
+            claimed, values = numbers(name)[row], numbers(name)[rows]
+            if np.isnan(claimed):
+                continue
+            values = values[~np.isnan(values)]
             # With no label and few columns, rounding would let an example match by chance.
-            exact = row not in labels and (claimed % 1 == 0 or len(table.columns) < 4)
+            exact = not labelled and (claimed % 1 == 0 or len(table.columns) < 4)
             slack = 1e-9 if exact else _rounding(claimed)
             if len(values) < 2 or not np.isclose(statistic(values), claimed, 1e-6, slack):
                 return False
             # Zeros, or a lone 1, can equal their column's sum by chance.
             unique = claimed % 1 > 0 or abs(claimed) > np.abs(values).max()
-            telling += row in labels or bool(unique and len(values) >= 3)
-        # A row with a name of its own is an example, unless several columns add up.
-        return telling > (worded and row not in labels)
+            if (labelled and claimed) or (unique and len(values) >= 3):
+                telling += 1 + (claimed % 1 > 0 and statistic is np.sum)
+        enough = telling + marked - (worded and not labelled) >= 2 + every_row
+        return enough and (marked or not every_row)
 
     labels, kept, block = _labels(table), np.ones(len(table), bool), 0
     last = max(
         (row for row in range(len(table) - 1, -1, -1)[:300] if row not in labels), default=-1
     )
-    for row in sorted({*labels, len(table) - 1} - {-1}):
+    for row in sorted({*labels, *[len(table) - 1] * last_block} - {-1}):
         label, above = labels.get(row, "total"), np.flatnonzero(kept[:row])
         alone = list(labels.values()).count(label) == 1
         candidates = [
@@ -85,9 +103,13 @@ def drop_summaries(table: Table) -> Table:
             # Among the examples, only a sum is unlikely to match by chance.
             if re.search(rf"\b(?:{words})\b", label) and (words is _TOTAL or (alone and row > last))
         ]
-        evident = alone and re.fullmatch(rf"(?:{_TOTAL if row > last else _LIMITS}):?", label)
-        # Without limits beside it, "nominal" may well name an example.
-        evident = None if label.startswith("nominal") and len(labels) == 1 else evident
+        words = [_LIMITS]
+        # Without limits beside them, these may well name examples.
+        words += ["nominal|tolerance"] * any(
+            re.match(_LIMITS, each) or (not every_row and each != label) for each in labels.values()
+        )
+        words += [_TOTAL] * (row > last and last_block and not every_row)
+        evident = alone and re.fullmatch(rf"(?:{'|'.join(words)}):?", label)
         spans = above, above[above >= block]
         if evident or any(states(row, each, span) for each in candidates for span in spans):
             kept[row], block = False, row

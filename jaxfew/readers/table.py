@@ -11,6 +11,20 @@ import numpy as np
 from jaxfew.errors import InputError
 
 TEXT = np.dtypes.StringDType()
+MOST_COLUMNS, MOST_CELLS = 100_000, 50_000_000
+
+
+def check_size(rows: int, columns: int, most_rows: int | None = None) -> None:
+    """Refuse a table that is too large to hold at once."""
+    for count, most, what in (
+        (columns, MOST_COLUMNS, "columns"),
+        (rows, most_rows or rows, "rows"),
+        (rows * columns, MOST_CELLS, "cells"),
+    ):
+        if count > most:
+            raise InputError(
+                f"the table has more than {most:,} {what}, which is the limit; use fewer"
+            )
 
 
 def tidy(text: str) -> str:
@@ -29,9 +43,18 @@ def as_text(cell: Any) -> str:
     return "" if cell is None else str(cell)
 
 
+def as_texts(cells: Iterable[Any]) -> np.ndarray:
+    return np.array(list(map(as_text, cells)), TEXT)
+
+
 def quote_all(names: Iterable[Any], most: int = 6) -> str:
     quoted = [repr(name) for name in names]
     return ", ".join(quoted[:most]) + (f" and {len(quoted) - most} more" if quoted[most:] else "")
+
+
+def check_unit(name: str, unit: str, known: str) -> None:
+    if unit and known and unit != known:
+        raise InputError(f"column {name!r} is in {unit!r} here and in {known!r} before; convert it")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,6 +74,10 @@ class Table:
     """What was passed over in reading."""
     identifiers: np.ndarray | None = None
     """What the owner calls each row. A model keeps them, so that its examples can be named."""
+    roles: dict[str, str] = dataclasses.field(default_factory=dict)
+    """The roles that are settled, by column name. The others are guessed."""
+    units: dict[str, str] = dataclasses.field(default_factory=dict)
+    """The unit that stood in the cells of a column, before they were read as numbers."""
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -77,7 +104,7 @@ class Table:
 
     def text(self, name: str) -> np.ndarray:
         column = self.columns[name]
-        return column if column.dtype == TEXT else np.array(list(map(as_text, column)), TEXT)
+        return column if column.dtype == TEXT else as_texts(column)
 
     def keep(self, kept: np.ndarray, why: str | None = None) -> Self:
         """Only the rows where `kept` is true, with a note on the others."""
@@ -90,13 +117,20 @@ class Table:
             self, columns=columns, rows=self.rows[kept], notes=self.notes + note, identifiers=names
         )
 
+    def noting(self, *notes: str) -> Self:
+        return dataclasses.replace(self, notes=self.notes + notes)
+
     @classmethod
     def stack(cls, parts: list[Self]) -> Self:
         """The rows of tables that have the same columns."""
-        columns = {
-            name: np.concatenate([p.columns[name] for p in parts]) for name in parts[0].columns
-        }
-        names = None
+
+        def joined(name: str) -> np.ndarray:
+            text = any(p.columns[name].dtype == TEXT for p in parts)
+            return np.concatenate([p.text(name) if text else p.columns[name] for p in parts])
+
+        columns, units, names = {name: joined(name) for name in parts[0].columns}, {}, None
+        for name, unit in (pair for p in parts for pair in p.units.items() if pair[1]):
+            check_unit(name, unit, units.setdefault(name, unit))
         if any(p.identifiers is not None for p in parts):
             names = np.concatenate(
                 [
@@ -105,7 +139,10 @@ class Table:
                 ]
             )
         rows = np.concatenate([p.rows for p in parts])
-        return dataclasses.replace(parts[0], columns=columns, rows=rows, identifiers=names)
+        notes = sum((p.notes for p in parts), ())
+        return dataclasses.replace(
+            parts[0], columns=columns, rows=rows, notes=notes, identifiers=names, units=units
+        )
 
     @classmethod
     def from_columns(cls, names: list[str], columns: Iterable[np.ndarray], **fields: Any) -> Self:
@@ -118,25 +155,3 @@ class Table:
         """Columns x0, x1, ... of a numeric matrix."""
         names = [f"x{index}" for index in range(array.shape[1])]
         return cls.from_columns(names, array.T, rows=np.arange(len(array)), named=False)
-
-    @classmethod
-    def from_frame(cls, frame: Any) -> Self:
-        """From a pandas frame."""
-
-        def convert(series: Any) -> np.ndarray:
-            if series.dtype.kind in "iuM" and isinstance(series.dtype, np.dtype):
-                return series.to_numpy()
-            if series.dtype.kind in "fiub":
-                return series.to_numpy(float, na_value=np.nan)
-            cells = series.astype(object).where(series.notna(), None)
-            return np.strings.strip(np.array(list(map(as_text, cells)), TEXT))
-
-        names = [str(name) for name in frame.columns]
-        kinds = zip(names, frame.dtypes, strict=True)
-        return cls.from_columns(
-            names,
-            [convert(series) for _, series in frame.items()],
-            rows=frame.index.to_numpy(),
-            named=any(isinstance(name, str) for name in frame.columns),
-            categorical=frozenset(name for name, kind in kinds if kind.name == "category"),
-        )

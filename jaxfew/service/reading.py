@@ -58,7 +58,7 @@ class Request(NamedTuple):
         if isinstance(model, TakesFiles):
             return Files(Listing.of(self.source.path, "train", model.extensions), self.part_rule)
         table = roles.read_to_fit(self.source, self.chosen, model.most_rows)
-        return Rows(table, roles.assign_roles(table, self.chosen))
+        return Rows(table, roles.assign_roles(table, self.chosen), self.chosen.label)
 
 
 def read(
@@ -68,20 +68,24 @@ def read(
     label: str | None = None,
     most: int | None = None,
 ) -> Batch:
-    """All of the source, as the model's own examples were read."""
+    """All of the source, as the model's own examples were read.
+
+    With the `most` rows that the model can take, they are examples. Otherwise they are queries,
+    and every line that could be one is kept.
+    """
     if isinstance(model, TakesFiles):
         rule = None if model.origin_ is None else model.origin_.part_rule
         return Files(Listing.of(source.path, split, model.extensions), rule)
     assert isinstance(model, TableEstimator)
     _refuse_media(source)
-    table = roles.match_columns(model, source.read(roles.expected_by(model), most))
-    return Rows(table, roles.roles_of(model), label)
+    table = roles.for_model(source, model, every_row=most is None).read(most)
+    return Rows(roles.match_columns(model, table), model.roles_, label)
 
 
 def read_in_blocks(model: TableEstimator[Any], source: Source) -> Iterator[Rows]:
     _refuse_media(source)
-    for number, block in enumerate(source.blocks(roles.expected_by(model))):
-        yield Rows(roles.match_columns(model, block, quiet=number > 0), roles.roles_of(model))
+    for number, block in enumerate(roles.for_model(source, model, every_row=True).blocks()):
+        yield Rows(roles.match_columns(model, block, quiet=number > 0), model.roles_)
 
 
 def _refuse_media(source: Source) -> None:

@@ -8,11 +8,14 @@ from typing import Self
 import numpy as np
 
 from jaxfew.errors import InputError
-from jaxfew.readers import Table
+from jaxfew.readers import Table, cells
+from jaxfew.readers.roles import LEARNED, named
 from jaxfew.readers.table import fold, quote_all
 from jaxfew.service import labels, roles
 from jaxfew.service.notes import note
 from jaxfew.service.source import report
+
+_MOST_NOVEL = {"class": 0.15, "target": 0.15, "label": 0.5, "labels": 0.5}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,7 +44,7 @@ class Rows:
         """What names each row, and the other columns that go into the output."""
         table, others = (
             self.table,
-            roles.named(self.assigned, "identifier", "date", "text", "group"),
+            named(self.assigned, "identifier", "date", "text", "group"),
         )
         key = (
             table.require([identifier])[0]
@@ -87,6 +90,19 @@ class Rows:
             raise InputError(f"column {column!r} marks no row as {'novel' if novel else 'normal'}")
         return self.keep(kept, f"labelled {'normal' if novel else 'novel'}").usable()
 
+    def refuse_doubtful_labels(self) -> None:
+        """A column of 0 and 1 that is called "class" may well describe the examples."""
+        column = None if self.label else roles.label_of(self.table, self.assigned)
+        if column is None or (most := _MOST_NOVEL.get(fold(column))) is None:
+            return
+        kinds = set(map(cells.spelling, self.classes()))
+        vague = len(kinds) > 1 and kinds <= labels.VAGUE | {"-1"}
+        if vague and (novel := self.is_novel(None)).mean() > most:
+            raise InputError(
+                f"column {column!r} would mark {novel.sum():,} of {len(novel):,} rows as novel; "
+                f"pass --label {column} if it does, or --category {column} to learn from it"
+            )
+
     @property
     def is_labelled(self) -> bool:
         return roles.label_of(self.table, self.assigned) is not None
@@ -100,22 +116,22 @@ class Rows:
         if name is None:
             columns = quote_all(self.table.columns)
             raise InputError(f"name the column of labels with --label: {columns}")
-        if fold(name) in map(fold, roles.named(self.assigned, *roles.LEARNED)):
+        if fold(name) in map(fold, named(self.assigned, *LEARNED)):
             raise InputError(f"the model learned from {name!r}; fit it again with --label {name}")
         return name
 
     def classes(self, loose: str | None = None) -> Sequence[str]:
         """Each example's label. A file that is in no subfolder gets `loose`."""
-        return roles.filled(self.table, self.label_source).tolist()
+        return roles.filled(self.table, self.label_source, label=True)
 
     def is_novel(self, normal: str | None) -> np.ndarray:
         return labels.is_novel(self.classes(), self.label_source, normal)
 
     def groups(self, required: bool = True) -> Sequence[str] | None:
         """Unless they are `required`, a missing or incomplete column gives none."""
-        names = roles.named(self.assigned, "group")
+        names = named(self.assigned, "group")
         found = self.table.require(names) if required else filter(None, self.table.find_all(names))
         for name in found:
             if required or (self.table.text(name) != "").all():
-                return roles.filled(self.table, name).tolist()
+                return roles.filled(self.table, name)
         return None

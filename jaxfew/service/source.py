@@ -2,9 +2,8 @@
 
 import contextlib
 import dataclasses
-import itertools
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -35,30 +34,25 @@ def about(path: Path) -> Iterator[None]:
 
 
 class Source(NamedTuple):
+    """A file, and the options of `read_table` for it."""
+
     path: Path
     sheet: str | None = None
     decimal: str | None = None
+    header: int | None = None
+    expected: Sequence[str] = ()
+    text: Sequence[str] = ()
+    every_row: bool = False
 
     @property
     def is_large(self) -> bool:
         return self.path.stat().st_size > STREAMED_BYTES
 
-    def read(self, expected: Iterable[str] = (), limit: int | None = None) -> Table:
-        table = read_table(
-            self.path, sheet=self.sheet, decimal=self.decimal, expected=[*expected], limit=limit
-        )
-        return report(table)
+    def read(self, limit: int | None = None) -> Table:
+        return report(read_table(**self._asdict(), limit=limit))
 
-    def blocks(self, expected: Iterable[str] = ()) -> Iterator[Table]:
-        if not self.is_large:
-            yield self.read(expected)
-            return
-        blocks = read_blocks(
-            self.path, sheet=self.sheet, decimal=self.decimal, expected=[*expected]
-        )
-        if (first := next(blocks, None)) is None:
-            raise InputError("the table has no rows below its header")
-        yield from map(report, itertools.chain([first], blocks))
+    def blocks(self) -> Iterator[Table]:
+        return map(report, read_blocks(**self._asdict())) if self.is_large else iter([self.read()])
 
     def sample(self, limit: int, label: Callable[[Table], str | None]) -> Table:
         """All rows to learn from or, of more than fit in memory, a random sample.

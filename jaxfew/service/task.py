@@ -16,10 +16,11 @@ from jaxfew.estimators.images import ImageModel
 from jaxfew.estimators.inspection import Inspection
 from jaxfew.estimators.tables.estimator import TableEstimator
 from jaxfew.readers import Table
+from jaxfew.readers.roles import describe as describe_roles
 from jaxfew.readers.table import quote_all
 from jaxfew.service import examples, reading, roles, sentences
 from jaxfew.service.batches import Batch, Files, Rows
-from jaxfew.service.notes import note
+from jaxfew.service.notes import note, noting_warnings
 from jaxfew.service.reading import Request
 from jaxfew.service.results import Answers, Change, Evaluation, Predictions, Seen, Summary
 from jaxfew.service.source import Source, about
@@ -110,15 +111,14 @@ class Task(abc.ABC, Generic[Learner]):
     def fit(cls, request: Request, **parameters: Any) -> Self:
         """The job on a new model, whose estimator gets the parameters."""
         task = cls(request.suited(cls.estimator(**parameters)))
-        assigned = task._learn_first(request)
-        task.model.origin_ = Origin(cls.name, assigned, request.part_rule)
+        with noting_warnings():
+            task._learn_first(request)
+        task.model.origin_ = Origin(cls.name, request.part_rule)
         return task
 
-    def _learn_first(self, request: Request) -> dict[str, str] | None:
-        """Returns the roles of the columns, if the examples have any."""
+    def _learn_first(self, request: Request) -> None:
         with self.naming(request.source):
-            batch = self._learn(request.examples(self.model), Addition(normal=request.normal))
-        return batch.assigned if isinstance(batch, Rows) else None
+            self._learn(request.examples(self.model), Addition(normal=request.normal))
 
     def _learn(self, batch: Batch, how: Addition) -> Batch:
         for name, value in how._asdict().items():
@@ -132,7 +132,7 @@ class Task(abc.ABC, Generic[Learner]):
         if how.novel and how.confirm:
             raise InputError("--confirm marks examples as normal, so it cannot go with --novel")
         before, known = self.threshold, len(self.model.list_examples().names)
-        with self.naming(source):
+        with self.naming(source), noting_warnings():
             self._learn(reading.read(self.model, source, most=self.learner.most_rows), how)
         moved = known - len(self.model.list_examples().names)
         return self._change(
@@ -142,7 +142,8 @@ class Task(abc.ABC, Generic[Learner]):
     def remove(self, items: list[str]) -> Change:
         before, listed = self.threshold, self.model.list_examples()
         positions = examples.find(listed, items, isinstance(self.model, TakesFiles))
-        self.model.remove(positions)
+        with noting_warnings():
+            self.model.remove(positions)
         if equal := examples.remaining_copies(listed, positions):
             note(f"examples with the same values are still in the model: {equal:,}")
         return self._change(
@@ -205,7 +206,7 @@ class Task(abc.ABC, Generic[Learner]):
         if isinstance(model, ImageModel):
             inputs = sentences.features(model)
         elif isinstance(model, TableEstimator):
-            inputs = roles.describe_roles(model)
+            inputs = describe_roles(model.roles_)
         return Summary(inputs, self.facts())
 
     def facts(self) -> list[str]:

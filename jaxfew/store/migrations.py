@@ -55,6 +55,16 @@ def _declared_state(node: Node) -> Node:
     }
 
 
+def _roles_with_columns(node: Node) -> Node:
+    """Format 3 knew the roles of columns only for models from the command line."""
+    origin = "estimator" in node and node.get("fitted", {}).get("origin")
+    if origin and (roles := origin["fields"].pop("roles")):
+        node["fitted"]["state"]["fields"]["examples"]["fields"]["columns"]["fields"]["roles"] = (
+            roles
+        )
+    return node
+
+
 _STATES = {
     "OneClassGP": "NoveltyState",
     "GPClassifier": "ClassifierState",
@@ -63,7 +73,7 @@ _STATES = {
     "DefectDetector": "DefectState",
     "OnImages": "ImageState",
 }
-_STEPS: list[Callable[[Node], Node]] = [_window_shapes, _declared_state]
+_STEPS: list[Callable[[Node], Node]] = [_window_shapes, _declared_state, _roles_with_columns]
 """From format 1 on. Each gets every JSON object in the header, innermost first."""
 
 FORMAT_VERSION = len(_STEPS) + 1

@@ -192,7 +192,7 @@ def test_no_example_is_lost_and_no_header_is_learned(read, content, names, rows)
         ("a\n1,5\n2,25\n3,75\n", "too few names"),
         ("a,b\nabout 2.5,1\n1.5,2\n3.5,7\n", "row 2, column 'a': 'about 2.5' is not a number"),
         ("a,b\n1.5,1\n2.5,2\nbroken,7\n", "row 4, column 'a': 'broken'"),
-        ("a,b\n1 mm,1\n2 mm,2\n1 mm,7\n", "row 2, column 'a': '1 mm'"),
+        ("a,b\n1 mm,1\n2 cm,2\n1 mm,7\n", "row 2, column 'a': '1 mm' .* one unit"),
         ("a,b\nlow,1\nlow,2\nlow,4\n0.37,7\n", "row 2, column 'a': 'low'"),
         ("a,b\n1.5,1\n-inf,2\n", "row 3, column 'a': '-inf' is infinite"),
         ('a,b\n"1,234",1\n987,2\n', "may be 1234 or 1.234"),

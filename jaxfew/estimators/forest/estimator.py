@@ -24,6 +24,7 @@ from jaxfew.common.padding import batch_size, pad_to
 from jaxfew.common.threads import map_threads
 from jaxfew.errors import InputError
 from jaxfew.estimators.base import ExampleList, Thresholded, fitted
+from jaxfew.estimators.chance import warn_if_guessing
 from jaxfew.estimators.forest.ordering import design_rows, prepare_rows
 from jaxfew.estimators.forest.problem import Problem, with_classes
 from jaxfew.estimators.tables import wild
@@ -193,6 +194,21 @@ class ForestModel(TableEstimator[ForestState], Thresholded[ForestState]):
         return state.over_rows(
             lambda trees, x: forest.leaves(trees, x).T, state.on_device.trees, values
         )
+
+    def cross_validate(self) -> None:
+        """Grow it again without each quarter of a sample, and warn if it only guesses."""
+        examples = self.state.examples
+        codes = np.unique(examples.labels, return_inverse=True)[1]
+        sample = np.isin(np.arange(len(codes)), labelling.stratified_sample(codes, 1024))
+        examples, codes = examples.among(sample), codes[sample]
+        folds = np.argsort(np.argsort(codes, kind="stable")) % 4
+        right = np.zeros(len(codes), bool)
+        for fold in range(4 * (len(codes) >= 4)):
+            # Weights of zero keep the shapes, so that nothing is compiled again.
+            state = self._fit(examples, 1.0 * (folds != fold), None)
+            answers = state.predict(examples.values, self.false_alarm_rate).argmax(axis=1)
+            right |= (folds == fold) & (state.classes[answers] == examples.labels)
+        warn_if_guessing(examples.columns, codes, right)
 
     def nearest(self, X: Any) -> np.ndarray:
         columns, known = (examples := self.examples_).columns, examples.values

@@ -23,7 +23,7 @@ from jaxfew.estimators.novelty import fitting
 from jaxfew.estimators.novelty.detector import Recipe
 from jaxfew.estimators.novelty.state import Groups, NoveltyState
 from jaxfew.estimators.tables import copies, low_rank
-from jaxfew.estimators.tables.columns import Columns, as_table, without_values
+from jaxfew.estimators.tables.columns import as_table, without_values
 from jaxfew.estimators.tables.estimator import TableEstimator
 from jaxfew.estimators.tables.examples import Examples, Marks
 from jaxfew.estimators.tables.groups import group_names
@@ -270,7 +270,7 @@ class OneClassModel(TableEstimator[NoveltyState], Thresholded[NoveltyState]):
     def _add(self, old: Examples | None, X: Any, groups: Any, confirmed: bool) -> NoveltyState:
         self._check_parameters()
         if old is None:
-            columns = Columns.of(X)
+            columns = self._columns_of(X, labelled=False)
             nothing = np.empty((0, len(columns.names)))
             old = Examples(columns, nothing, None if groups is None else [], nothing, None, Marks())
         refuse_too_many(len(old.values) + len(X), self.most_rows)

@@ -1,23 +1,29 @@
 """Arrays, frames and tables into one float64 matrix, with columns matched by name."""
 
 import dataclasses
+import warnings
 from typing import Any, Self
 
 import numpy as np
 
 from jaxfew.errors import InputError
-from jaxfew.readers import Table, cells
-from jaxfew.readers.table import fold, tidy
+from jaxfew.readers import Table, cells, roles
+from jaxfew.readers.frames import is_frame, read_frame
+from jaxfew.readers.table import check_size, check_unit, tidy
 
 _MOST_INDICATORS = 1000
+_OVERRULE = "to overrule that, pass jaxfew.readers.read_frame(frame, roles={name: role})"
 
 
 def as_table(X: Any) -> Table | np.ndarray:
     """A table if the input has columns of its own, and otherwise a checked matrix."""
     if isinstance(X, Table):
         return X
-    if hasattr(X, "iloc") and X.ndim == 2 and X.size:
-        return Table.from_frame(X)
+    if is_frame(X):
+        return read_frame(X)
+    if hasattr(X, "toarray"):
+        check_size(X.shape[0], X.shape[-1])
+        X = X.toarray()
     # scikit-learn's check costs more than scoring one row does.
     if not (type(X) is np.ndarray and X.dtype.kind == "f" and X.ndim == 2 and X.size):
         from sklearn.utils import check_array
@@ -41,9 +47,10 @@ def without_values(values: np.ndarray) -> np.ndarray:
 
 def _new_categories(known: list[str], text: np.ndarray) -> list[str]:
     """Each in its first spelling."""
-    seen, found = set(map(fold, known)), []
-    for cell in dict.fromkeys(text.tolist()):
-        if (key := fold(cell)) not in seen and not cells.is_no_category(cell):
+    seen, found, written = set(map(cells.spelling, known)), [], cells.distinct(text)[0]
+    gaps = cells.no_categories({*known, *written})
+    for cell in written:
+        if (key := cells.spelling(cell)) not in seen and cell not in gaps:
             seen.add(key)
             found.append(tidy(cell))
     return found
@@ -51,15 +58,29 @@ def _new_categories(known: list[str], text: np.ndarray) -> list[str]:
 
 def _codes(known: list[str], text: np.ndarray) -> np.ndarray:
     exact = {category: code for code, category in enumerate(known)}
-    loose = {fold(category): code for category, code in exact.items()}
-    return np.array(
-        [
-            exact.get(
-                tidy(cell), loose.get(fold(cell), np.nan if cells.is_no_category(cell) else -1)
-            )
-            for cell in text
-        ]
-    )
+    loose = {cells.spelling(category): code for category, code in exact.items()}
+    written, inverse = cells.distinct(text)
+    codes = [exact.get(tidy(cell), loose.get(cells.spelling(cell), -1)) for cell in written]
+    gaps = cells.no_categories({*known, *written}) if -1 in codes else set()
+    pairs = zip(written, codes, strict=True)
+    return np.array([np.nan if code < 0 and cell in gaps else code for cell, code in pairs])[
+        inverse
+    ]
+
+
+def _guess_roles(table: Table, labelled: bool, by_position: bool) -> dict[str, str]:
+    assigned = {**table.roles, **roles.assign(table, {}, labelled)}
+    guessed = {name: role for name, role in assigned.items() if name not in table.roles}
+    unused = {name: role for name, role in guessed.items() if role not in roles.LEARNED}
+    if by_position:
+        return assigned | {
+            name: "number" if cells.holds_numbers(table, name) else "category" for name in unused
+        }
+    roles.require_learned(assigned, _OVERRULE)
+    if unused:
+        listed = "; ".join(roles.describe(unused))
+        warnings.warn(f"some columns are not learned from. {listed}; {_OVERRULE}", stacklevel=6)
+    return assigned
 
 
 @dataclasses.dataclass(frozen=True)
@@ -70,25 +91,44 @@ class Columns:
     named: bool
     categories: list[list[str] | None]
     """For each column, its categories in the order first seen, or None for numbers."""
+    given: dict[str, str] = dataclasses.field(default_factory=dict)
+    """The role of every column of the first table, if there was one, learned or not."""
+    units: dict[str, str] = dataclasses.field(default_factory=dict)
 
     @classmethod
-    def of(cls, X: Table | np.ndarray) -> Self:
-        table = X if isinstance(X, Table) else Table.from_array(X)
-        kinds: list[list[str] | None] = [
-            None if cells.holds_numbers(table, name) else [] for name in table.columns
-        ]
-        return cls(list(table.columns), table.named, kinds)
+    def of(cls, X: Table | np.ndarray, labelled: bool = True, by_position: bool = False) -> Self:
+        """If a kernel may refer to columns `by_position`, no guess leaves one out."""
+        if not isinstance(X, Table):
+            return cls([f"x{index}" for index in range(X.shape[1])], False, [None] * X.shape[1])
+        for text in X.notes:
+            warnings.warn(text, stacklevel=5)
+        given = _guess_roles(X, labelled, by_position)
+        names = roles.named(given, *roles.LEARNED)
+        units = {
+            name: unit
+            for name in roles.named(given, "number")
+            if (unit := cells.measurements(X, name)[1])
+        }
+        kinds: list[list[str] | None] = [[] if given[n] == "category" else None for n in names]
+        return cls(names, X.named, kinds, given, units)
 
-    def _match(self, X: Table | np.ndarray, owner: str) -> list[str] | None:
-        if isinstance(X, Table) and X.named and self.named:
-            return X.require(self.names)
-        count = len(X.columns) if isinstance(X, Table) else X.shape[1]
-        if count != len(self.names):
-            raise InputError(
-                f"X has {count} features, but {owner} is expecting {len(self.names)} features "
-                "as input; without column names, they are matched by position"
-            )
-        return list(X.columns) if isinstance(X, Table) else None
+    @property
+    def roles(self) -> dict[str, str]:
+        kinds = np.where(self.is_category, "category", "number").tolist()
+        return self.given or dict(zip(self.names, kinds, strict=True))
+
+    def _match(self, table: Table, owner: str) -> list[str]:
+        """The table's name for each of `names`."""
+        if table.named and self.named:
+            return table.require(self.names)
+        for layout in (self.names, self.given):
+            if len(layout) == len(table.columns):
+                own = dict(zip(layout, table.columns, strict=True))
+                return [own[name] for name in self.names]
+        raise InputError(
+            f"X has {len(table.columns)} features, but {owner} is expecting {len(self.names)} "
+            "features as input; without column names, they are matched by position"
+        )
 
     def extended(self, X: Table | np.ndarray, owner: str) -> Self:
         """These columns, with the categories that are new in X."""
@@ -96,7 +136,7 @@ class Columns:
             return self
         table = X if isinstance(X, Table) else Table.from_array(X)
         categories: list[list[str] | None] = []
-        for name, known in zip(self._match(table, owner) or [], self.categories, strict=True):
+        for name, known in zip(self._match(table, owner), self.categories, strict=True):
             if known is not None:
                 known = [*known, *_new_categories(known, table.text(name))]
                 if len(known) > _MOST_INDICATORS:
@@ -110,17 +150,16 @@ class Columns:
     def read(self, X: Table | np.ndarray, owner: str) -> np.ndarray:
         """One number per cell: NaN if empty, and for a category its index, or -1 if unseen."""
         if not isinstance(X, Table):
-            self._match(X, owner)
-            if all(known is None for known in self.categories):
+            if X.shape[1] == len(self.names) and all(known is None for known in self.categories):
                 return X
             X = Table.from_array(X)
         values = np.empty((len(X), len(self.names)))
-        for index, name in enumerate(self._match(X, owner) or []):
+        for index, name in enumerate(self._match(X, owner)):
             if (known := self.categories[index]) is None:
-                values[:, index] = cells.numbers(X, name)
+                values[:, index], unit = cells.measurements(X, name)
+                check_unit(name, unit, self.units.get(self.names[index], ""))
             else:
-                distinct, inverse = np.unique(X.text(name), return_inverse=True)
-                values[:, index] = _codes(known, distinct)[inverse]
+                values[:, index] = _codes(known, X.text(name))
         return values
 
     def used_by(self, values: np.ndarray) -> tuple[Self, np.ndarray]:

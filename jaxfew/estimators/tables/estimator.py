@@ -10,6 +10,7 @@ from jaxfew.common.checks import refuse_too_many
 from jaxfew.common.labels import as_labels, join
 from jaxfew.errors import InputError
 from jaxfew.estimators.base import Estimator, State, fitted
+from jaxfew.estimators.chance import warn_if_continuous
 from jaxfew.estimators.tables.columns import Columns, as_table
 from jaxfew.estimators.tables.examples import Examples, LabelledExamples
 
@@ -23,6 +24,9 @@ class TableEstimator(Estimator[State]):
     def nearest(self, X: Any) -> np.ndarray:
         """For each of a few rows, the positions of the examples, nearest first."""
 
+    def _columns_of(self, X: Any, labelled: bool = True) -> Columns:
+        return Columns.of(X, labelled, by_position=self.kernel is not None)
+
     def _read(self, columns: Columns, X: Any) -> np.ndarray:
         values = columns.read(as_table(X), self.estimator_name)
         _check_for_kernel(self.kernel, self.scale, values, columns)
@@ -32,12 +36,18 @@ class TableEstimator(Estimator[State]):
         self, old: LabelledExamples | None, X: Any, y: Any, confirmed: bool, most: int
     ) -> LabelledExamples:
         X = as_table(X)
-        old = old or LabelledExamples.none_like(X)
+        old = old or LabelledExamples.none_with(self._columns_of(X))
         refuse_too_many(len(old.values) + len(X), most)
         columns = old.columns.extended(X, self.estimator_name)
         values = np.vstack([old.values, self._read(columns, X)], dtype=float)
         marks = old.marks.extended(len(old.values), X, confirmed)
-        return LabelledExamples(columns, values, join(old.labels, as_labels(y, len(X))), marks)
+        warn_if_continuous(labels := join(old.labels, as_labels(y, len(X))))
+        return LabelledExamples(columns, values, labels, marks)
+
+    @property
+    def roles_(self) -> dict[str, str]:
+        """What each column was taken for. Only "number" and "category" are learned from."""
+        return dict(self.examples_.columns.roles)
 
     @property
     def n_features_in_(self) -> int:

@@ -86,8 +86,7 @@ class LabelledExamples:
     marks: Marks
 
     @classmethod
-    def none_like(cls, X: Any) -> Self:
-        columns = Columns.of(X)
+    def none_with(cls, columns: Columns) -> Self:
         return cls(columns, np.empty((0, len(columns.names))), np.empty(0), Marks())
 
     def among(self, kept: np.ndarray, target: Any = None) -> "LabelledExamples":

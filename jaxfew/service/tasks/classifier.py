@@ -27,7 +27,7 @@ def _first_labels(batch: Batch) -> list[Any]:
     if isinstance(batch, Files):
         where = str(batch.listing.root)
     elif any(value % 1 for label in set(labels) for value in cells.readings(label).values()):
-        raise InputError(f"{where} holds measurements, not classes")
+        raise InputError(f"{where} holds measurements, not classes; use `fit regression`")
     if len(set(labels)) < 2:
         raise InputError(f"{where} has one class; for that, use `fit novelty`")
     return labels

@@ -9,12 +9,18 @@ from jaxfew.readers.table import quote_all
 from jaxfew.service import sentences
 from jaxfew.service.batches import Batch
 from jaxfew.service.results import Answers, Evaluation, Predictions, Seen
+from jaxfew.service.task import Addition
 from jaxfew.service.tasks.classifier import Classes, ranked
 from jaxfew.service.tasks.transfer import Borrowing
 
 
 class Forest(Classes[ForestModel]):
     name, estimator = "forest", ForestModel
+
+    def learn(self, batch: Batch, how: Addition) -> Batch:
+        batch = super().learn(batch, how)
+        self.learner.cross_validate()
+        return batch
 
     def answer(self, seen: Seen, batch: Batch, explain: bool) -> Answers:
         classes, probabilities = self.learner.classes_, self.learner.predict_proba(seen)

@@ -1,6 +1,5 @@
 """A new class from very few examples, with older classes as its support."""
 
-import warnings
 from pathlib import Path
 from typing import TypeVar
 
@@ -17,7 +16,6 @@ from jaxfew.service import roles
 from jaxfew.service.batches import Batch, Rows
 from jaxfew.service.folders import TABLES, Listing
 from jaxfew.service.labels import as_known
-from jaxfew.service.notes import note
 from jaxfew.service.reading import Request
 from jaxfew.service.results import Answers, Evaluation, Predictions, Seen
 from jaxfew.service.source import about
@@ -41,21 +39,21 @@ def _files(path: Path) -> list[tuple[Path, str | None]]:
     ]
 
 
-def _read_tables(
-    request: Request, support: Path, target: str
-) -> tuple[Table, list[str], int, dict[str, str]]:
-    """All rows, their labels, how many of the first are the support's, and the columns' roles."""
+def _read_tables(request: Request, support: Path, target: str) -> tuple[Table, list[str], int]:
+    """All rows, their labels, and how many of the first are the support's."""
 
     def read(path: Path) -> Table:
         with about(path):
-            return request.source._replace(path=path).read(limit=TransferModel.most_rows)
+            return request.source._replace(path=path, text=request.chosen.as_written).read(
+                TransferModel.most_rows
+            )
 
     # Roles come from the support, since one row of the target shows nothing.
     older = [(path, name, read(path)) for path, name in _files(support)]
     path, name, largest = max(older, key=lambda part: len(part[2]))
     with about(path):
         assigned = roles.assign_roles(largest, request.chosen)
-        if name is None and not roles.named(assigned, "label"):
+        if name is None and "label" not in assigned.values():
             raise InputError(
                 f"name the column of classes with --label: {quote_all(largest.columns)}"
             )
@@ -69,12 +67,12 @@ def _read_tables(
             batch = Rows(table, assigned).usable()
             labels += map(tidy, batch.classes()) if name is None else [name] * len(batch.X)
         rows.append(batch.X)
-    return Table.stack(rows), labels, sum(map(len, rows[: len(older)])), assigned
+    return Table.stack(rows), labels, sum(map(len, rows[: len(older)]))
 
 
 def _list_files(
     request: Request, support: Path, target: str, extensions: tuple[str, ...]
-) -> tuple[list[Path], list[str], int, None]:
+) -> tuple[list[Path], list[str], int]:
     """As `_read_tables`."""
     older, own = Listing.of(support, None, extensions), list[tuple[Path, str]]()
     for folder, label in ((request.source.path, target), (request.background, BACKGROUND)):
@@ -85,27 +83,23 @@ def _list_files(
     taken = {path.resolve() for path, _ in own}
     named = zip(older.paths, older.classes(support.name), strict=True)
     pairs = [pair for pair in named if pair[0].resolve() not in taken] + own
-    return [path for path, _ in pairs], [label for _, label in pairs], len(pairs) - len(own), None
+    return [path for path, _ in pairs], [label for _, label in pairs], len(pairs) - len(own)
 
 
 class Borrowing(Task[Learner]):
     """What the jobs share that learn a target from a support and perhaps a background."""
 
-    def _learn_first(self, request: Request) -> dict[str, str] | None:
+    def _learn_first(self, request: Request) -> None:
         assert request.support is not None
         model, own = self.model, (self.learner.target, self.learner.background)
-        X, labels, older, assigned = (
+        X, labels, older = (
             _list_files(request, request.support, own[0], model.extensions)
             if isinstance(model, TakesFiles)
             else _read_tables(request, request.support, own[0])
         )
         # An older class may bear the target's name, and is still a task of its own.
         labels[:older] = [f"{each} (support)" if each in own else each for each in labels[:older]]
-        with warnings.catch_warnings(record=True) as caught:
-            model.fit(X, labels)
-        for warning in caught:
-            note(str(warning.message))
-        return assigned
+        model.fit(X, labels)
 
     def learn(self, batch: Batch, how: Addition) -> Batch:
         batch, learner = batch.usable(), self.learner

@@ -1,0 +1,260 @@
+"""Tables in text files: their encoding, their separator, and their lines."""
+
+import contextlib
+import csv
+import io
+import itertools
+import re
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from jaxfew.errors import InputError
+from jaxfew.readers import cells, roles
+from jaxfew.readers.layout import Block, Hints, Layout
+from jaxfew.readers.lines import Kind, Line, kind_of
+from jaxfew.readers.table import MOST_COLUMNS, TEXT, Table, check_size
+
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_SEPARATORS = "\t;|,"
+_HEAD, _TAIL, _LONGEST_LINE = 2**16, 2**14, 2**24  # In characters.
+_EMPTY = ["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL", "None", "-", "?"]
+
+
+def _refuse_by_estimate(file: IO[bytes], most_rows: int) -> None:
+    """Judge the size from 64 places, so that a file far beyond a limit is refused at once."""
+    if (size := file.seek(0, io.SEEK_END)) < 2 * most_rows:
+        return
+    width, rows, filled = min(size // 64, 2**12), 0, 0
+    for place in range(64):
+        file.seek(place * (size // 64))
+        text = file.read(width)
+        rows += len(re.findall(rb"\d[^\d\n]*\n", text))
+        mark = next((each for each in (b"\t", b";", b"|") if each in text), b",")
+        filled += sum(map(bool, text.replace(b"\n", mark).split(mark))) - 1
+    scale = size / max(64 * width, 1)
+    # A quoted cell may span lines, and titles and totals are no rows.
+    check_size(int(scale * rows / 2) - 1000, 0, most_rows)
+    check_size(int(0.95 * scale * filled), 1)
+
+
+def _encoding(file: IO[bytes]) -> str:
+    """The first of the three that decodes the first stretch with more than ASCII in it."""
+    file.seek(0)
+    stretch = next(itertools.filterfalse(bytes.isascii, iter(lambda: file.read(2**18), b"")), b"")
+    if not stretch:
+        return "utf_8"
+    import charset_normalizer
+
+    # Whole lines, so that no character is cut. Only UTF-16 has zeros, two bytes to each.
+    stretch += b"" if b"\0" in stretch else file.readline(_LONGEST_LINE)
+    found = charset_normalizer.from_bytes(
+        stretch, threshold=np.inf, cp_isolation=_ENCODINGS, preemptive_behaviour=False
+    )
+    for encoding in _ENCODINGS:
+        if any(encoding in match.could_be_from_charset for match in found):
+            return encoding.replace("utf_8", "utf_8_sig")
+    raise InputError("this is not text in UTF-8, UTF-16 or Windows-1252; save it as UTF-8")
+
+
+def _whole_lines(file: IO[str], size: int, more: int = 1) -> str:
+    """So many characters, and then lines: `more`, and any that close an open quote."""
+    parts = [file.read(size)]
+    quotes = parts[0].count('"') if '"' in parts[0] else 0
+    while (len(parts) <= more or (quotes % 2 and len(parts) < 200)) and parts[-1]:
+        parts.append(file.readline(_LONGEST_LINE))
+        quotes += parts[-1].count('"')
+        if len(parts[-1]) == _LONGEST_LINE:
+            raise InputError(f"a line has more than the limit of {_LONGEST_LINE:,} characters")
+    if "\0" in (text := "".join(parts)):
+        raise InputError("this is not a text table, since it holds NUL characters")
+    return text
+
+
+def _split(text: str, separator: str, before: int) -> tuple[list[Line], int]:
+    """The lines that hold something, and the number of the last line."""
+    found, fields, source = [], 0, io.StringIO(text, newline="")
+    number, blanks = before, separator + " \r\n"
+    for line in source:
+        first = number = number + 1
+        count = line.count(separator) + 1
+        own = line.rstrip(blanks).split(separator, MOST_COLUMNS)
+        # In a line that is complete as it stands, a lone quote is a ditto mark.
+        if separator == " " or (
+            '"' in line and not (count == fields and '"' in map(str.strip, own))
+        ):
+            rest = itertools.chain([line.strip() if separator == " " else line], source)
+            reader = csv.reader(rest, delimiter=separator, skipinitialspace=True, strict=True)
+            try:
+                own = next(reader)
+            except csv.Error as error:
+                raise InputError(f"row {first}: {error}; look for an unclosed quote") from error
+            if (
+                reader.line_num > 1
+                and count == fields > 2
+                and any(
+                    part.count(separator) == fields - 1
+                    for cell in own
+                    for part in cell.split("\n")[1:]
+                )
+            ):
+                raise InputError(f"row {first}: a cell swallows rows; look for an unclosed quote")
+            number, count = first + reader.line_num - 1, len(own)
+        check_size(0, len(own))
+        own = [cell.strip() for cell in own]
+        while own and not own[-1]:
+            own.pop()
+        if own:
+            found.append(Line(first, own, fields := count))
+    return found, number
+
+
+def _separator(text: str) -> str:
+    """The one that gives all lines the same width or, failing that, leaves most values whole."""
+    lines = [
+        line
+        for line in re.split("[\r\n]", re.sub(r'(?<![^\s,;|])"[^"\t]*"', '""', text))
+        if line.strip()
+    ]
+    lines = lines[:20] + lines[20 :: len(lines) // 40 + 1] + lines[-5:]
+
+    def merit(separator: str) -> tuple[bool, int, int]:
+        widths = Counter(line.count(separator) for line in lines)
+        rows = [line.split(separator, 30) for line in lines if separator in line]
+        valued = sum(
+            len(cell)
+            for row in rows
+            for cell in map(str.strip, row)
+            if Kind.GAP < kind_of(cell) <= Kind.DATE and not set(cell) & set("\t;|")
+        )
+        return len(widths) == 1 and bool(rows), valued, len(rows)
+
+    present = [each for each in _SEPARATORS if each in text] or [","]
+    best = max(present, key=merit) if present[1:] else present[0]
+    # Columns aligned by spaces, unless the spaces may group thousands.
+    spaced = [
+        line.split(None, 30) for line in lines if best not in line and not cells.readings(line)
+    ]
+    numeric = sum(sum(kind_of(cell) == Kind.NUMBER for cell in row) > 1 for row in spaced)
+    return (
+        " " if numeric > sum(best in line for line in lines) and 4 * numeric > len(lines) else best
+    )
+
+
+def _measured(table: Table, hints: Hints) -> set[str]:
+    """The columns whose spelling nobody needs, so that they can be read straight into numbers."""
+    wanted = (
+        table.find_all(list(hints.expected)) if hints.expected and table.named else table.columns
+    )
+    kept = table.find_all([*hints.text, *roles.LABEL_NAMES])
+    sample = table.keep(np.arange(len(table)) < 200)
+    return {
+        name
+        for name in set(filter(None, wanted)) - set(kept)
+        if table.decimal != "?"
+        and all(kind_of(cell) <= Kind.NUMBER for cell in sample.columns[name][:20].tolist())
+        and roles.role(sample, name) == "number"
+    }
+
+
+def _in_bulk(
+    text: str, separator: str, layout: Layout, measured: set[str], before: int
+) -> Table | None:
+    """Lines that are all regular, through Arrow. Anything else gives None."""
+    import pyarrow as pa
+    from pyarrow import csv as arrow
+
+    quoted, names = '"' in text, dict(zip(map(str, layout.used), layout.names, strict=True))
+    if not measured or separator == " " or (quoted and f'{separator} "' in text):
+        return None
+    fields = list(map(str, range(layout.pattern.fields)))
+    types = {c: pa.float64() if names.get(c) in measured else pa.string() for c in names}
+    try:
+        found = arrow.read_csv(
+            pa.py_buffer(text.encode()),
+            arrow.ReadOptions(column_names=fields),
+            arrow.ParseOptions(separator, ignore_empty_lines=False),
+            arrow.ConvertOptions(
+                column_types=dict.fromkeys(fields, pa.null()) | types,
+                null_values=_EMPTY,
+                decimal_point=layout.decimal or ".",
+                include_columns=sorted({*fields, *names}),
+                include_missing_columns=True,
+            ),
+        )
+    except pa.ArrowInvalid:
+        return None
+    if quoted and len(found) != text.count("\n"):
+        return None
+    columns = [_from_arrow(found[c], names[c] in measured) for c in names]
+    table = layout.table(columns, np.arange(len(found)) + before + 1)
+    blank = np.ones(len(table), bool)
+    for column in columns:
+        blank &= column == "" if column.dtype == TEXT else np.isnan(column)
+        if not blank.any():
+            return table
+    return None
+
+
+def _from_arrow(column: Any, measured: bool) -> np.ndarray:
+    """Arrow's own conversion imports pandas."""
+    if not measured:
+        return np.strings.strip(np.array([cell or "" for cell in column.to_pylist()], TEXT))
+    parts = []
+    for chunk in column.chunks:
+        valid, values = chunk.buffers()
+        parts.append(np.frombuffer(values, float, len(chunk)))
+        if chunk.null_count:
+            bits = np.unpackbits(
+                np.frombuffer(valid, np.uint8), count=len(chunk), bitorder="little"
+            )
+            parts[-1] = np.where(bits, parts[-1], np.nan)
+    return np.concatenate(parts)
+
+
+def _with_numbers(block: Block, measured: set[str]) -> Block:
+    """So that lines that were split here join those from Arrow without a detour through text."""
+    for name in measured:
+        with contextlib.suppress(InputError):  # The error comes when the column is used.
+            values, unit = cells.measurements(block.table, name)
+            block.table.columns.update({} if unit else {name: values})
+    return block
+
+
+def _blocks(file: IO[str], hints: Hints, size: int) -> Iterator[Block]:
+    text, following = _whole_lines(file, min(_HEAD, size), 20), _whole_lines(file, size)
+    if len(following) < min(size, 4 * _HEAD):
+        text, following = text + following, ""
+    separator = _separator(text[: 4 * _HEAD])
+    lines, number = _split(text, separator, 0)
+    layout, block = Layout.find(lines, hints, separator, not following)
+    measured = _measured(block.table, hints) if following else set()
+    yield _with_numbers(block, measured)
+    while text := following:
+        if len(following := _whole_lines(file, size)) < min(size, _TAIL):
+            text, following = text + following, ""
+        # The last lines are always split here, since they may hold a footer.
+        cut = len(text) if following else text.rfind("\n", 0, max(len(text) - _TAIL, 0)) + 1
+        if cut and (table := _in_bulk(text[:cut], separator, layout, measured, number)):
+            yield Block(table, {})
+            text, number = text[cut:], number + len(table)
+        lines, number = _split(text, separator, number)
+        if lines:
+            yield _with_numbers(layout.block(lines, not following), measured)
+
+
+def read_text(path: Path, hints: Hints, size: int, limit: int | None) -> Iterator[Block]:
+    """Blocks of about `size` characters. With a `limit` on rows, all are to be held at once."""
+    with path.open("rb") as opened:
+        file: IO[bytes] = opened if opened.seekable() else io.BytesIO(opened.read())
+        if limit:
+            _refuse_by_estimate(file, limit)
+        encoding = _encoding(file)
+        file.seek(0)
+        try:
+            yield from _blocks(io.TextIOWrapper(file, encoding, newline=""), hints, size)
+        except UnicodeDecodeError as error:
+            raise InputError("the file mixes encodings; save it as UTF-8") from error
