@@ -24,6 +24,7 @@ def _number_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
 
 
 _NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
+PLAIN_NUMBER = re.compile(r"-?[0-9]{1,30}(?:[.,][0-9]{1,30})?(?:[eE][+-]?[0-9]{1,3})?")
 _OTHER_NEGATIVES = re.compile(r"\((\d[^()]*)\)|(\d[\d., ']*)-")
 _WITH_UNIT = re.compile(
     r"(?:[<>≤≥~≈$€£¥]=? ?)?[+-]?[$€£¥]?[.,]?\d[\d., ']*(?:[^\d_-]{1,10}\d?)?"
@@ -52,6 +53,8 @@ _LONGEST = 100  # No number or date is longer, and the patterns would be slow on
 
 
 def _plain(cell: str) -> str:
+    if PLAIN_NUMBER.fullmatch(cell):
+        return cell.lower()
     cell = tidy(cell).casefold().translate(_DASHES) if len(cell) <= _LONGEST else "text"
     negative = _OTHER_NEGATIVES.fullmatch(cell)
     return f"-{negative[1] or negative[2]}" if negative else cell
@@ -125,6 +128,8 @@ def decimal_marks(cells: Iterable[str]) -> set[str]:
 
 def _split_unit(cell: str) -> tuple[str, str]:
     """The number in a cell such as "$804.85" or "12 mm", and its unit."""
+    if PLAIN_NUMBER.fullmatch(cell):
+        return cell, ""
     text = tidy(cell[: _LONGEST + 1]).translate(_DASHES)
     text = f"-{text[1:-1]}" if text.startswith("(") and text.endswith(")") else text
     found = _ONE_UNIT.fullmatch(text)

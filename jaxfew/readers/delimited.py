@@ -1,27 +1,27 @@
 """Tables in text files: their encoding, their separator, and their lines."""
 
-import contextlib
 import csv
+import dataclasses
 import io
 import itertools
 import re
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 
 from jaxfew.errors import InputError
-from jaxfew.readers import cells, roles
+from jaxfew.readers import cells
+from jaxfew.readers.bulk import Bulk
 from jaxfew.readers.layout import Block, Hints, Layout
 from jaxfew.readers.lines import Kind, Line, kind_of
-from jaxfew.readers.table import MOST_COLUMNS, TEXT, Table, check_size
+from jaxfew.readers.table import MOST_COLUMNS, check_size
 
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _SEPARATORS = "\t;|,"
 _HEAD, _TAIL, _LONGEST_LINE = 2**16, 2**14, 2**24  # In characters.
-_EMPTY = ["", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "null", "NULL", "None", "-", "?"]
 
 
 def _refuse_by_estimate(file: IO[bytes], most_rows: int) -> None:
@@ -56,7 +56,7 @@ def _encoding(file: IO[bytes]) -> str:
     )
     for encoding in _ENCODINGS:
         if any(encoding in match.could_be_from_charset for match in found):
-            return encoding.replace("utf_8", "utf_8_sig")
+            return encoding
     raise InputError("this is not text in UTF-8, UTF-16 or Windows-1252; save it as UTF-8")
 
 
@@ -144,106 +144,38 @@ def _separator(text: str) -> str:
     )
 
 
-def _measured(table: Table, hints: Hints) -> set[str]:
-    """The columns whose spelling nobody needs, so that they can be read straight into numbers."""
-    wanted = (
-        table.find_all(list(hints.expected)) if hints.expected and table.named else table.columns
-    )
-    kept = table.find_all([*hints.text, *roles.LABEL_NAMES])
-    sample = table.keep(np.arange(len(table)) < 200)
-    return {
-        name
-        for name in set(filter(None, wanted)) - set(kept)
-        if table.decimal != "?"
-        and all(kind_of(cell) <= Kind.NUMBER for cell in sample.columns[name][:20].tolist())
-        and roles.role(sample, name) == "number"
-    }
-
-
-def _in_bulk(
-    text: str, separator: str, layout: Layout, measured: set[str], before: int
-) -> Table | None:
-    """Lines that are all regular, through Arrow. Anything else gives None."""
-    import pyarrow as pa
-    from pyarrow import csv as arrow
-
-    quoted, names = '"' in text, dict(zip(map(str, layout.used), layout.names, strict=True))
-    if not measured or separator == " " or (quoted and f'{separator} "' in text):
-        return None
-    fields = list(map(str, range(layout.pattern.fields)))
-    types = {c: pa.float64() if names.get(c) in measured else pa.string() for c in names}
-    try:
-        found = arrow.read_csv(
-            pa.py_buffer(text.encode()),
-            arrow.ReadOptions(column_names=fields),
-            arrow.ParseOptions(separator, ignore_empty_lines=False),
-            arrow.ConvertOptions(
-                column_types=dict.fromkeys(fields, pa.null()) | types,
-                null_values=_EMPTY,
-                decimal_point=layout.decimal or ".",
-                include_columns=sorted({*fields, *names}),
-                include_missing_columns=True,
-            ),
-        )
-    except pa.ArrowInvalid:
-        return None
-    if quoted and len(found) != text.count("\n"):
-        return None
-    columns = [_from_arrow(found[c], names[c] in measured) for c in names]
-    table = layout.table(columns, np.arange(len(found)) + before + 1)
-    blank = np.ones(len(table), bool)
-    for column in columns:
-        blank &= column == "" if column.dtype == TEXT else np.isnan(column)
-        if not blank.any():
-            return table
-    return None
-
-
-def _from_arrow(column: Any, measured: bool) -> np.ndarray:
-    """Arrow's own conversion imports pandas."""
-    if not measured:
-        return np.strings.strip(np.array([cell or "" for cell in column.to_pylist()], TEXT))
-    parts = []
-    for chunk in column.chunks:
-        valid, values = chunk.buffers()
-        parts.append(np.frombuffer(values, float, len(chunk)))
-        if chunk.null_count:
-            bits = np.unpackbits(
-                np.frombuffer(valid, np.uint8), count=len(chunk), bitorder="little"
-            )
-            parts[-1] = np.where(bits, parts[-1], np.nan)
-    return np.concatenate(parts)
-
-
-def _with_numbers(block: Block, measured: set[str]) -> Block:
-    """So that lines that were split here join those from Arrow without a detour through text."""
-    for name in measured:
-        with contextlib.suppress(InputError):  # The error comes when the column is used.
-            values, unit = cells.measurements(block.table, name)
-            block.table.columns.update({} if unit else {name: values})
-    return block
-
-
-def _blocks(file: IO[str], hints: Hints, size: int) -> Iterator[Block]:
+def _pieces(file: IO[str], size: int) -> Iterator[tuple[str, bool]]:
+    """Whole lines, and whether they are the last. Those hold any footer, and are few."""
     text, following = _whole_lines(file, min(_HEAD, size), 20), _whole_lines(file, size)
     if len(following) < min(size, 4 * _HEAD):
         text, following = text + following, ""
-    separator = _separator(text[: 4 * _HEAD])
-    lines, number = _split(text, separator, 0)
-    layout, block = Layout.find(lines, hints, separator, not following)
-    measured = _measured(block.table, hints) if following else set()
-    yield _with_numbers(block, measured)
+    yield text, not following
     while text := following:
         if len(following := _whole_lines(file, size)) < min(size, _TAIL):
             text, following = text + following, ""
-        # The last lines are always split here, since they may hold a footer.
         cut = len(text) if following else text.rfind("\n", 0, max(len(text) - _TAIL, 0)) + 1
-        if cut and (table := _in_bulk(text[:cut], separator, layout, measured, number)):
-            yield Block(table, {})
-            text, number = text[cut:], number + len(table)
-        lines, number = _split(text, separator, number)
-        if lines:
-            yield _with_numbers(layout.block(lines, not following), measured)
+        # A cut inside quotes would split a cell.
+        cut *= bool(following) or '"' not in text or text.count('"', 0, cut) % 2 == 0
+        yield from [(text[:cut], False)] * bool(cut) + [(text[cut:], True)] * (not following)
+
+
+def _blocks(pieces: Iterator[tuple[bytes, bool]], hints: Hints) -> Iterator[Block]:
+    content, last = next(pieces)
+    separator = _separator((text := content.decode("utf_8_sig"))[: 4 * _HEAD])
+    lines, number = _split(text, separator, 0)
+    layout, block = Layout.find(lines, hints, separator, last)
+    if last:
+        yield block
+        return
+    bulk = Bulk.of(layout, separator, block.table, hints)
+    yield bulk.alike(block)
+    for content, last, tables in bulk.ahead(pieces):
+        for table in tables:
+            yield Block(dataclasses.replace(table, rows=table.rows + number + 1), {})
+            number += len(table)
+        if not tables:
+            lines, number = _split(content.decode(), separator, number)
+            yield bulk.alike(layout.block(lines, last))
 
 
 def read_text(path: Path, hints: Hints, size: int, limit: int | None) -> Iterator[Block]:
@@ -254,7 +186,10 @@ def read_text(path: Path, hints: Hints, size: int, limit: int | None) -> Iterato
             _refuse_by_estimate(file, limit)
         encoding = _encoding(file)
         file.seek(0)
+        # Latin-1 hands the bytes of UTF-8 on as they are, which saves decoding them for Arrow.
+        read, written = ("latin_1", "latin_1") if encoding == "utf_8" else (encoding, "utf_8")
+        pieces = _pieces(io.TextIOWrapper(file, read, newline=""), size)
         try:
-            yield from _blocks(io.TextIOWrapper(file, encoding, newline=""), hints, size)
+            yield from _blocks(((text.encode(written), last) for text, last in pieces), hints)
         except UnicodeDecodeError as error:
             raise InputError("the file mixes encodings; save it as UTF-8") from error

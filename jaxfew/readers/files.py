@@ -51,7 +51,7 @@ def _open_arrays(path: Path, key: str | None) -> tuple[np.ndarray, np.ndarray | 
         chosen = chosen if chosen or key else list(arrays)
         if len(chosen) != 1:
             raise InputError(f"choose one of the arrays {quote_all(arrays)} with --sheet")
-        for entry in loaded.zip.infolist() if arrays is loaded else ():
+        for entry in () if isinstance(loaded, np.ndarray) else loaded.zip.infolist():
             if entry.filename == f"{chosen[0]}.npy":
                 check_size(entry.file_size // 8 - 128, 1)  # No number is longer than 8 bytes.
         return arrays[chosen[0]], arrays.get("y") if chosen != ["y"] else None
@@ -128,7 +128,7 @@ def read_table(
         InputError: With the cause, and the row and column where there is one.
     """
     hints, limit = Hints(sheet, decimal, header, expected, text, every_row), limit or MOST_CELLS
-    parts, faults = [], {}
+    parts, faults = [], dict[int, str]()
     for table, found in _blocks(Path(path), hints, 2**19, limit):
         parts.append(table)
         faults |= found

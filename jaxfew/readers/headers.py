@@ -1,5 +1,6 @@
 """Find a table's header and its first example among preambles, units and markers."""
 
+import itertools
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -50,7 +51,8 @@ def _axis_evidence(own: np.ndarray, below: np.ndarray) -> float:
     years = np.isin(own, range(1900, 2101)).all() and abs(steps).max() <= 10
     if (even or whole) and (own == np.arange(len(own))).all():
         return np.inf  # This is how pandas names the columns of an array.
-    return sum(map(int, (even, even and len(own) > 3, outside, whole))) + 2 * (int(long) + years)
+    signs = even, even and (outside or len(own) > 3), outside, whole
+    return float(np.sum(signs) + 2 * np.sum([long, years]))
 
 
 class _Search:
@@ -92,11 +94,11 @@ class _Search:
         alike = self.clean & ~self.found.foreign & (self.grid.fields == self.pattern.fields)
         earlier = np.flatnonzero(alike[:first])
         many = len(earlier) > 2 and (len(earlier) > 9 or self.pattern.valued[0])
-        return int(earlier[0]) if many or any(map(self.is_usual, earlier)) else first
+        return int(earlier[0]) if many or any(map(self.is_usual, earlier.tolist())) else first
 
-    def holds_units(self, row: int) -> bool:
+    def unit_share(self, row: int) -> float:
         own = self.grid.texts[row, self.pattern.numeric & (self.grid.kinds[row] != Kind.GAP)]
-        return 2 * sum(bool(_UNIT.fullmatch(fold(cell[:30]))) for cell in own) >= max(len(own), 1)
+        return sum(bool(_UNIT.fullmatch(fold(cell[:30]))) for cell in own) / max(len(own), 1)
 
     def is_header_line(self, row: int) -> bool:
         """Whether a line below the header holds units or a marker, and cannot be an example."""
@@ -104,7 +106,7 @@ class _Search:
         if found.values[row] or found.faults[row] or not self.pattern.numeric.any():
             return False
         named, filled = usual == Kind.WORD, self.grid.kinds[row] != Kind.GAP
-        if self.holds_units(row) or (usual == Kind.DATE).any():
+        if self.unit_share(row) >= 0.5 or (usual == Kind.DATE).any():
             return True
         if named.any() or not filled.any():
             return bool(found.foreign[row] or (named.any() and not filled[named].any()))
@@ -135,30 +137,25 @@ class _Search:
         start, markers = self.start_below(last), found.foreign & ~found.wide
         if any(
             re.search(r"\w", lines[row].cells[-1])
-            for row in last + np.flatnonzero(markers[last:first])
+            for row in itertools.compress(range(last, first), markers[last:])
         ):
             adjoins = start >= first and self.full[last] and self.pattern.filled > 2
             if not adjoins and (start >= first or found.foreign[start]):
                 return None
         top = last
         while top and not self.clean[top - 1] and not markers[top - 1]:
-            if lines[top - 1].number + 1 < lines[top].number and not self.holds_units(top):
+            if lines[top - 1].number + 1 < lines[top].number and self.unit_share(top) <= 0.5:
                 break
             top -= 1
 
         def merit(row: int) -> tuple[bool, bool, float, int]:
             """Group names and units repeat or leave gaps. Of equal lines the lower one wins."""
-            own, units = self.grid.texts[row], self.holds_units(row)
-            distinct = len({*own[self.pattern.kinds != Kind.GAP]} - {""}) + (
-                own[0] == "" != own[-1]
-            )
+            own, units = self.grid.texts[row], self.unit_share(row) > 0.5
+            names = {*own[(self.pattern.kinds != Kind.GAP) & (self.grid.kinds[row] != Kind.DATE)]}
+            distinct = (len(names - {""}) + (own[0] == "" != own[-1])) * (0.6 if units else 1)
+            numbered = not found.foreign[row] and re.search(r"\d", own[0])  # As "P-1" is.
             fits = self.naming[row] and self.full[row]
-            return (
-                fits,
-                found.foreign[row],
-                distinct * (0.6 if units else 1),
-                -row if units else row,
-            )
+            return fits, not numbered, distinct, -row if units else row
 
         return self.original(max(range(top, last + 1), key=merit))
 
@@ -221,7 +218,7 @@ def find_top(
     else:
         start = search.start_below(row)
     if header is None and not known.any():
-        for other in start + np.flatnonzero(search.naming[start : search.main.argmax()]):
+        for other in itertools.compress(range(start, search.main.argmax()), search.naming[start:]):
             if (
                 search.original(other) != row
                 and len({*search.grid.texts[other, search.pattern.valued]}) > 1

@@ -12,7 +12,6 @@ import numpy as np
 
 from jaxfew.readers import cells
 
-_PLAIN_NUMBER = re.compile(r"-?\d{1,30}(?:[.,]\d{1,30})?(?:[eE][+-]?\d{1,3})?")
 _FAULT = re.compile(
     r"[#*?]+|#\w+[!?/].*|(?:err(?:or)?|fehler|fail(?:ed)?|fault|ov[fl]"
     r"|(?:ov|und)er(?:load|flow| ?range)?"
@@ -35,7 +34,7 @@ class Kind(enum.IntEnum):
 
 def kind_of(cell: str) -> Kind:
     """A quantity is a number with a unit, or a duration. A fault is a word such as "ERR"."""
-    return Kind.NUMBER if _PLAIN_NUMBER.fullmatch(cell) else _other_kind(cell[:200])
+    return Kind.NUMBER if cells.PLAIN_NUMBER.fullmatch(cell) else _other_kind(cell[:200])
 
 
 @functools.lru_cache(4096)
@@ -57,7 +56,9 @@ def _shape(cell: str) -> str:
 
 
 def value_of(cell: str) -> float:
-    return min(cells.readings(cell).values(), key=abs, default=np.nan)
+    """NaN unless it is a number that can be computed with."""
+    value = min(cells.readings(cell).values(), key=abs, default=np.nan)
+    return value if abs(value) < 1e100 else np.nan
 
 
 @dataclasses.dataclass(frozen=True)
@@ -139,6 +140,7 @@ class Comparison:
         # The column of an index has no name, which does not make the header a title.
         spanned = filled.sum(axis=1) + (~filled[:, 0] & filled[:, 1:2].any(axis=1))
         self.wide = 2 * spanned > pattern.filled
+        words |= valued & (kinds == Kind.FAULT) & (self.words > self.values)[:, None]
         self.foreign = np.array(
             [
                 words[row, c] if valued[c] else _shape(grid.texts[row, c]) not in pattern.shapes[c]

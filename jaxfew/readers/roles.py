@@ -75,7 +75,7 @@ def _numeric_role(values: np.ndarray, words: list[str]) -> str:
         return "number"
     distinct = len(np.unique(filled)) == len(filled)
     dense = len(filled) >= 8 and (rising or high - low < 2 * len(filled))
-    in_sequence = counter or dense or low > max(1000, high / 2)
+    in_sequence = bool(counter or dense or low > max(1000, high / 2))
     return "identifier" if _names_rows(words, distinct, in_sequence) else "number"
 
 
@@ -96,6 +96,8 @@ def role(table: Table, name: str) -> str:
         return "category"
     if column.dtype != TEXT:
         return _numeric_role(cells.numbers(table, name), words)
+    if table.decimal in (".", None) and (values := cells.plain_numbers(column)) is not None:
+        return _numeric_role(values[~np.isinf(values)], words)
     sample = [cell for cell in cells.sample(column)[:200].tolist() if not cells.is_gap(cell)]
     if sample and all(cells.seconds(cell) is not None for cell in sample):
         return "date" if _is_clock(sample, words) else "number"

@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxfew.errors import InputError
 from jaxfew.readers import cells
-from jaxfew.readers.table import TEXT, Table
+from jaxfew.readers.table import TEXT, Table, as_text
 
 _TOTAL = r"(?:grand |sub-? ?)?totals?|totale|sum|summe|zwischensumme|gesamt\w*|suma|somme"
 _STATISTICS: dict[str, list[Callable[[np.ndarray], float]]] = {
@@ -103,13 +103,13 @@ def drop_summaries(table: Table, every_row: bool, last_block: bool) -> Table:
             # Among the examples, only a sum is unlikely to match by chance.
             if re.search(rf"\b(?:{words})\b", label) and (words is _TOTAL or (alone and row > last))
         ]
-        words = [_LIMITS]
-        # Without limits beside them, these may well name examples.
-        words += ["nominal|tolerance"] * any(
-            re.match(_LIMITS, each) or (not every_row and each != label) for each in labels.values()
-        )
-        words += [_TOTAL] * (row > last and last_block and not every_row)
-        evident = alone and re.fullmatch(rf"(?:{'|'.join(words)}):?", label)
+        # Without limits beside them, "nominal" and "tolerance" may well name examples.
+        others = set(labels.values()) - {label}
+        beside = any(re.match(_LIMITS, each) or not every_row for each in others)
+        closing = row > last > 0 and last_block and not every_row
+        evident_words = [_LIMITS, *["nominal|tolerance"] * beside, *[_TOTAL] * closing]
+        leading = next(filter(None, (as_text(own[row]) for own in table.columns.values())), "")
+        evident = alone and re.fullmatch(rf"(?:{'|'.join(evident_words)}):?", leading.casefold())
         spans = above, above[above >= block]
         if evident or any(states(row, each, span) for each in candidates for span in spans):
             kept[row], block = False, row

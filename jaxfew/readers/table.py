@@ -128,7 +128,8 @@ class Table:
             text = any(p.columns[name].dtype == TEXT for p in parts)
             return np.concatenate([p.text(name) if text else p.columns[name] for p in parts])
 
-        columns, units, names = {name: joined(name) for name in parts[0].columns}, {}, None
+        columns, names = {name: joined(name) for name in parts[0].columns}, None
+        units: dict[str, str] = {}
         for name, unit in (pair for p in parts for pair in p.units.items() if pair[1]):
             check_unit(name, unit, units.setdefault(name, unit))
         if any(p.identifiers is not None for p in parts):

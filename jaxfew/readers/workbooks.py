@@ -66,7 +66,8 @@ def _packed(file: IO[bytes]) -> _Packed:
             parts[name], found = _UNCOMPUTED.subn(mark, parts[name])
             marked += found
         for cell in _CELL.finditer(parts[name]):
-            letters.add(cell[1]), numbers.add(cell[2])
+            letters.add(cell[1])
+            numbers.add(cell[2])
             count += 1
     rows, columns = sorted({int(each) - 1 for each in numbers}), sorted(map(_position, letters))
     sparse = bool(count) and (rows[-1] + 1) * (columns[-1] + 1) > max(4 * count, 10**5)

@@ -1,5 +1,6 @@
 """A new class from very few examples, with older classes as its support."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TypeVar
 
@@ -11,6 +12,7 @@ from jaxfew.estimators.forest.estimator import ForestModel
 from jaxfew.estimators.transfer import TransferModel
 from jaxfew.readers import Table, cells
 from jaxfew.readers.folders import find_files
+from jaxfew.readers.roles import LEARNED, named
 from jaxfew.readers.table import as_text, fold, quote_all, tidy
 from jaxfew.service import roles
 from jaxfew.service.batches import Batch, Rows
@@ -42,11 +44,10 @@ def _files(path: Path) -> list[tuple[Path, str | None]]:
 def _read_tables(request: Request, support: Path, target: str) -> tuple[Table, list[str], int]:
     """All rows, their labels, and how many of the first are the support's."""
 
-    def read(path: Path) -> Table:
+    def read(path: Path, expected: Sequence[str] = ()) -> Table:
+        source = request.source._replace(path=path, expected=expected)
         with about(path):
-            return request.source._replace(path=path, text=request.chosen.as_written).read(
-                TransferModel.most_rows
-            )
+            return source._replace(text=request.chosen.as_written).read(TransferModel.most_rows)
 
     # Roles come from the support, since one row of the target shows nothing.
     older = [(path, name, read(path)) for path, name in _files(support)]
@@ -57,12 +58,13 @@ def _read_tables(request: Request, support: Path, target: str) -> tuple[Table, l
             raise InputError(
                 f"name the column of classes with --label: {quote_all(largest.columns)}"
             )
+    learned = named(assigned, *LEARNED) if largest.named else []
     own = [(request.source.path, target)]
     own += (
         [(path, BACKGROUND) for path, _ in _files(request.background)] if request.background else []
     )
     rows, labels = [], list[str]()
-    for path, name, table in [*older, *((path, name, read(path)) for path, name in own)]:
+    for path, name, table in [*older, *((path, name, read(path, learned)) for path, name in own)]:
         with about(path):
             batch = Rows(table, assigned).usable()
             labels += map(tidy, batch.classes()) if name is None else [name] * len(batch.X)
@@ -81,8 +83,8 @@ def _list_files(
         )
     # The support's folder may well hold the target's and the background's too.
     taken = {path.resolve() for path, _ in own}
-    named = zip(older.paths, older.classes(support.name), strict=True)
-    pairs = [pair for pair in named if pair[0].resolve() not in taken] + own
+    classes = zip(older.paths, older.classes(support.name), strict=True)
+    pairs = [pair for pair in classes if pair[0].resolve() not in taken] + own
     return [path for path, _ in pairs], [label for _, label in pairs], len(pairs) - len(own)
 
 
