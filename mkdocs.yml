@@ -24,6 +24,7 @@ nav:
   - Start: index.md
   - Which method: choosing.md
   - Guides:
+      - tables.md
       - novelty.md
       - examples.md
       - logs.md

@@ -12,6 +12,7 @@ CHAPTERS = {
     "Speed": [
         "core.waiting.estimators",
         "core.waiting.commands",
+        "core.reading.table_reading",
         "core.speed.core_speed",
         "novelty.speed.novelty_speed",
         "classification.speed.classifier_speed",

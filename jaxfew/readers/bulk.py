@@ -87,8 +87,8 @@ class Bulk:
         Arrow parses the next piece while this one is converted.
         """
         with ThreadPoolExecutor(1) as pool:
-            jobs: Any = ((*piece, pool.submit(self._parse, *piece)) for piece in pieces)
-            for (content, last, job), _ in itertools.pairwise(itertools.chain(jobs, [None])):
+            jobs = ((*piece, pool.submit(self._parse, *piece)) for piece in pieces)
+            for (content, last, job), _ in itertools.pairwise(itertools.chain[Any](jobs, [None])):
                 tables = list(map(self._table, job.result()))
                 yield content, last, [] if any(map(_has_blank_row, tables)) else tables
 

@@ -51,8 +51,8 @@ def _axis_evidence(own: np.ndarray, below: np.ndarray) -> float:
     years = np.isin(own, range(1900, 2101)).all() and abs(steps).max() <= 10
     if (even or whole) and (own == np.arange(len(own))).all():
         return np.inf  # This is how pandas names the columns of an array.
-    signs = even, even and (outside or len(own) > 3), outside, whole
-    return float(np.sum(signs) + 2 * np.sum([long, years]))
+    signs = even, even and (outside or len(own) > 3), outside, whole, long, years
+    return float(np.array(signs) @ [1, 1, 1, 1, 2, 2])
 
 
 class _Search:

@@ -88,7 +88,8 @@ class Table:
 
     def find_all(self, names: list[str]) -> list[str | None]:
         # A column that is asked for exactly cannot also stand in for its other case.
-        asked = set(names)
+        if (asked := set(names)) <= self.columns.keys():
+            return list(names)
         others = [own for own in self.columns if own not in asked]
         counts = Counter(map(fold, others))
         loose = {fold(own): own for own in others if counts[fold(own)] == 1}
