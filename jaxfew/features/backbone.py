@@ -35,6 +35,8 @@ class Backbone:
 
     def move_to(self, source: str) -> None:
         """Read the weights from another place, and check them there."""
+        if source != self.source:  # A mirror has commits of its own.
+            self.weights = dataclasses.replace(self.weights, revision=None)
         self.source = str(Path(source).resolve()) if Path(source).is_dir() else source
         vars(self).pop("_network", None)
         self.network()
@@ -52,12 +54,13 @@ class Backbone:
         known = self.weights
         if known.tensors is not None:
             return _build(known)
-        found = read_weights(self.source, known.revision)
+        found = read_weights(self.source, known.revision, whole=False)
         if found.sha256 != known.sha256:
             raise InputError(
                 f"the weights in {self.source} (SHA-256 {found.sha256[:12]}) are not those that "
                 f"the model was fitted with ({known.sha256[:12]}); find those, and use --weights"
             )
+        self.weights = dataclasses.replace(known, revision=found.revision)
         return _build(dataclasses.replace(known, tensors=found.tensors))
 
 

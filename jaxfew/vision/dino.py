@@ -66,10 +66,12 @@ class Dino(eqx.Module):
     norm: Affine
     heads: int = eqx.field(static=True)
     epsilon: float = eqx.field(static=True)
+    mean: tuple[float, ...] = eqx.field(static=True, default=_MEAN)
+    deviation: tuple[float, ...] = eqx.field(static=True, default=_DEVIATION)
 
     @classmethod
     def from_tensors(cls, config: Mapping[str, Any], tensors: Mapping[str, Any]) -> "Dino":
-        """From the contents of a Hugging Face `config.json` and `model.safetensors`."""
+        """From the `config` and `tensors` that `readers.read_weights` gives."""
 
         def get(name: str) -> Affine:
             return Affine(tensors[f"{name}.weight"], tensors[f"{name}.bias"])
@@ -105,6 +107,8 @@ class Dino(eqx.Module):
             get("layernorm"),
             config["num_attention_heads"],
             config["layer_norm_eps"],
+            tuple(config.get("image_mean", _MEAN)),
+            tuple(config.get("image_std", _DEVIATION)),
         )
         return jax.device_put(model)
 
@@ -132,7 +136,7 @@ class Dino(eqx.Module):
         chex.assert_scalar_in(len(self.blocks) if block is None else block, 1, len(self.blocks))
         # Block by block, so that one compiled program serves them all.
         tokens, (*earlier, last) = (
-            _embed(self.patch, self.first_token, self.places, image),
+            _embed(self.patch, self.first_token, self.places, image, self.mean, self.deviation),
             self.blocks[:block],
         )
         for each in earlier:
@@ -142,12 +146,14 @@ class Dino(eqx.Module):
         )
 
 
-@jax.jit
-def _embed(patch: Affine, first_token: Array, places: Array, image: Array) -> Tokens:
+@functools.partial(jax.jit, static_argnums=(4, 5))
+def _embed(
+    patch: Affine, first_token: Array, places: Array, image: Array, mean: Any, deviation: Any
+) -> Tokens:
     size, width = len(patch.weight), len(first_token)
     rows, columns = image.shape[0] // size, image.shape[1] // size
     chex.assert_scalar_positive(rows * columns)
-    pixels = (image[: rows * size, : columns * size] - jnp.array(_MEAN)) / jnp.array(_DEVIATION)
+    pixels = (image[: rows * size, : columns * size] - jnp.array(mean)) / jnp.array(deviation)
     pixels = pixels.reshape(rows, size, columns, -1).swapaxes(1, 2).reshape(rows * columns, -1)
     tokens = matmul(pixels.astype(places.dtype), patch.weight.reshape(-1, width)) + patch.bias
     down, across = (_bicubic(len(places), count).astype(places.dtype) for count in (rows, columns))

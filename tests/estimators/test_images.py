@@ -1,6 +1,8 @@
+import json
 import pickle
 import shutil
 
+import huggingface_hub
 import numpy as np
 import pytest
 from sklearn.model_selection import GridSearchCV
@@ -78,3 +80,36 @@ def test_gamma_reaches_the_kernel(rng):
     photos = [stripes("red", rng) for _ in range(4)]
     usual, sharp = (OnImages(estimators.OneClassGP(gamma=g), "pixels").fit(photos) for g in (3, 12))
     assert sharp.kernel_.gamma == pytest.approx(4 * usual.kernel_.gamma)
+
+
+def test_a_mirror_has_the_same_weights_under_another_commit(images, tmp_path, monkeypatch):
+    commits = {"maker/dino": "aaaa", "mirror/dino": "bbbb"}
+    for commit in commits.values():
+        save_tiny_dino(tmp_path / commit)
+
+    def download(source, name, revision):
+        if revision not in (None, commits[source]):
+            raise OSError("no such revision")
+        return tmp_path / commits[source] / name
+
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
+    model = DinoFeatures("maker/dino", size=56).fit(images)
+    expected = model.transform(images[:1])
+    del commits["maker/dino"]
+    model.backbone_.move_to("mirror/dino")
+    store.save(model, tmp_path / "model")
+    assert (store.load(tmp_path / "model").transform(images[:1]) == expected).all()
+    assert model.backbone_.weights.revision == "bbbb"
+
+
+def test_a_backbone_keeps_its_own_normalisation(rng, tmp_path):
+    folder, photo = save_tiny_dino(tmp_path / "weights"), 0.4 + 0.2 * rng.random((56, 56, 3))
+    same_input = (photo - 0.5) / 0.25 * [0.229, 0.224, 0.225] + [0.485, 0.456, 0.406]
+    expected = DinoFeatures(folder, size=56).fit_transform([same_input])
+    own = folder / "preprocessor_config.json"
+    own.write_text(json.dumps({"image_mean": [0.5] * 3, "image_std": [0.25] * 3}))
+    store.save(DinoFeatures(folder, size=56).fit([photo]), tmp_path / "model")
+    own.unlink()
+    np.testing.assert_allclose(
+        store.load(tmp_path / "model").transform([photo]), expected, atol=1e-5
+    )
