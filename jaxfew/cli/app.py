@@ -72,7 +72,7 @@ def predict(
                 yield formats.predictions_as_csv(found, header=not number)
 
         write(pieces(), output)
-        tally = run.tally()
+        tell((tally := run.tally()).notes)
         if tally.drift is not None and not streams:
             verdict = sentences.drift(tally.drift) if tally.drift else task.promise()
             unit = "rows" if run.last and run.last.errors is None else "files"

@@ -1,6 +1,7 @@
 """What surrounds every command: the compilation cache, messages, and one-line errors."""
 
 import contextlib
+import logging
 import sys
 import time
 import warnings
@@ -19,7 +20,9 @@ def say(message: str) -> None:
 
 
 def show(lines: Iterable[str]) -> None:
-    typer.echo("\n".join(map(printable, lines)))
+    text, encoding = "\n".join(map(printable, lines)), sys.stdout.encoding or "utf-8"
+    # Python does the same by itself only for standard error.
+    typer.echo(text.encode(encoding, "backslashreplace").decode(encoding))
 
 
 def tell(notes: Iterable[str], *lines: str) -> None:
@@ -28,17 +31,14 @@ def tell(notes: Iterable[str], *lines: str) -> None:
 
 
 def write(pieces: Iterable[bytes], path: Path | None) -> None:
-    from jaxfew.store.files import write_atomically
+    from jaxfew.store.writing import write_file
 
     if path is None:
         for piece in pieces:
             sys.stdout.buffer.write(piece)
             sys.stdout.buffer.flush()
-    elif path.exists() and not path.is_file():
-        with path.open("wb") as file:  # A pipe or a device must not be replaced.
-            file.writelines(pieces)
     else:
-        write_atomically(path, pieces)
+        write_file(path, pieces)
 
 
 def printable(text: str) -> str:
@@ -76,8 +76,10 @@ def command() -> Iterator[None]:
             warnings.filterwarnings("ignore", message=".* can promise a false-alarm rate")
             # A full disk or a damaged cache entry only costs time.
             warnings.filterwarnings("ignore", message="Error .* persistent compilation cache")
-            # The reader refuses such an image in its own words.
-            warnings.filterwarnings("ignore", message="Image size .* exceeds limit")
+            # The readers refuse a file in their own words, or do without its damaged metadata.
+            warnings.filterwarnings("ignore", module="PIL")
+            for decoder in ("tifffile", "imagecodecs"):
+                logging.getLogger(decoder).disabled = True
             yield
     except BrokenPipeError:
         raise  # Typer ends quietly when a reader such as `head` has had enough.

@@ -12,6 +12,7 @@ def as_labels(y: Any, rows: int) -> np.ndarray:
     if y is None:
         raise InputError("a classifier requires y to be passed, but the target y is None")
     labels = np.asarray(y)
+    labels = labels.astype(object if labels.dtype.kind == "T" else labels.dtype.newbyteorder("="))
     if labels.ndim != 1 or labels.dtype.kind not in "Uiub":
         from sklearn.utils.multiclass import check_classification_targets
         from sklearn.utils.validation import column_or_1d

@@ -1,5 +1,6 @@
 """The main job on scikit-learn's handwritten digits (Alpaydin and Kaynak, 1998)."""
 
+import io
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,7 @@ from sklearn.datasets import load_digits
 
 from jaxfew import metrics
 from jaxfew.estimators import OneClassGP
+from jaxfew.store.writing import write_file
 
 _DIGIT, _EXAMPLES = 3, 15
 
@@ -43,7 +45,9 @@ def run(picture: Path) -> list[str]:
     histogram.axvline(-model.offset_, color="black", label="threshold")
     histogram.set(xscale="log", xlabel="novelty", ylabel="share of images")
     histogram.legend()
-    figure.savefig(picture, dpi=110)
+    kind, known = picture.suffix[1:].casefold(), figure.canvas.get_supported_filetypes()
+    figure.savefig(content := io.BytesIO(), dpi=110, format=kind if kind in known else "png")
+    write_file(picture, content.getvalue())
 
     return [
         f"Learned the handwritten digit {_DIGIT} from {_EXAMPLES} examples, and saw no other.",

@@ -1,9 +1,9 @@
 """Results as CSV that is safe to open in a spreadsheet, and as lines of text."""
 
 import csv
-import io
 import math
 import re
+import types
 
 from jaxfew.service.results import Cells, Evaluation, Predictions
 
@@ -28,11 +28,13 @@ def _inert(cell: str | float) -> str:
 def as_csv(results: dict[str, Cells], carried: dict[str, Cells], header: bool = True) -> bytes:
     names = [*results, *(f"input_{n}" if n.casefold() in results else n for n in carried)]
     rows = zip(*results.values(), *carried.values(), strict=True)
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
+    lines: list[str] = []
+    # Some versions of the writer quote a carriage return only if their lines end with one.
+    writer = csv.writer(types.SimpleNamespace(write=lines.append), lineterminator="\r\n")
     writer.writerows([map(_inert, names)] if header else [])
     writer.writerows(map(_inert, row) for row in rows)
-    return text.getvalue().encode(errors="backslashreplace")  # For file names that are not UTF-8.
+    text = "".join(f"{line[:-2]}\n" for line in lines)
+    return text.encode(errors="backslashreplace")  # For file names that are not UTF-8.
 
 
 def predictions_as_csv(found: Predictions, header: bool = True) -> bytes:

@@ -20,7 +20,7 @@ from jaxfew.service.formats import shown
 from jaxfew.service.notes import take_notes
 from jaxfew.service.results import Predictions, Seen
 from jaxfew.service.task import Task
-from jaxfew.store.files import write_atomically
+from jaxfew.store.writing import write_file
 
 _SHOWN, _NEIGHBOURS, _MOST_CLASSES, _MOST_COLUMNS = 20, 3, 30, 12
 
@@ -131,4 +131,4 @@ def write(path: Path, task: Task[Any], found: Predictions, normal: str | None = 
     pages.filters["base64"] = lambda content: base64.b64encode(content).decode()
     content = _content(task, found, normal) if labels else {}
     page = pages.get_template("report.html").render(lines=[first, *task.describe()], **content)
-    write_atomically(path, page.encode(errors="backslashreplace"))
+    write_file(path, page.encode(errors="backslashreplace"))

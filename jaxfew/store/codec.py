@@ -18,7 +18,7 @@ _TAGS = {kind: tag for tag, (kind, _) in RECORDS.items()}
 
 
 class UnknownModelError(Exception):
-    """The file names an estimator or an encoder that this program does not have."""
+    """The file names an estimator, an encoder or a part of one that this program does not have."""
 
 
 def _field_names(tag: str) -> dict[str, str]:
@@ -43,16 +43,17 @@ def encode(value: Any, arrays: dict[str, np.ndarray], path: str) -> Any:
         return {name: encode(item, arrays, f"{path}.{name}") for name, item in items.items()}
 
     if isinstance(value, np.ndarray | jax.Array):
-        array = np.array(value, order="C")
+        array = np.array(value, "f4" if value.dtype.name == "bfloat16" else None, order="C")
         if array.dtype.kind == "T":  # Millions of identifiers would overflow the header.
             arrays[path] = np.frombuffer(json.dumps(array.tolist()).encode(), np.uint8)
             return {"text": path}
         if array.dtype.kind not in "fiub":
             return {"objects": each(array.tolist()), "dtype": array.dtype.str}
-        arrays[path] = array
+        # safetensors has neither big-endian nor extended numbers.
+        arrays[path] = array.astype(f"{array.dtype.kind}{min(array.itemsize, 8)}", copy=False)
         return {"array": path}
     if isinstance(value, np.generic):
-        return value.item()
+        value = float(value) if isinstance(value, np.floating) else value.item()
     if value is None or isinstance(value, bool | int | float | str):
         return value
     if isinstance(value, os.PathLike):
@@ -113,6 +114,8 @@ def decode(value: Any, arrays: dict[str, np.ndarray], scikit_learn: bool) -> Any
         case {"keys": keys, "values": values}:
             return dict(zip(each(keys), each(values), strict=True))
         case {"type": tag, "fields": fields}:
+            if tag not in RECORDS:
+                raise UnknownModelError(tag)
             names = _field_names(tag)
             return RECORDS[tag][0](**{names[key]: v for key, v in named(fields).items()})
     return value

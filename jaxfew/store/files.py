@@ -3,10 +3,7 @@
 import contextlib
 import hashlib
 import json
-import os
-import secrets
-import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -19,8 +16,9 @@ from jaxfew.common.model import Model
 from jaxfew.errors import InputError
 from jaxfew.store import codec, schema
 from jaxfew.store.migrations import FORMAT_VERSION, migrate
+from jaxfew.store.writing import PathLike, is_stream, write_atomically, write_file
 
-PathLike = str | os.PathLike[str]
+_LONGEST_HEADER = 2**20  # safetensors refuses 100 MB, which millions of labels would fill.
 
 
 def _checksum(header: str, arrays: dict[str, np.ndarray]) -> str:
@@ -31,39 +29,14 @@ def _checksum(header: str, arrays: dict[str, np.ndarray]) -> str:
     return digest.hexdigest()
 
 
-def write_atomically(
-    path: PathLike, content: bytes | Iterable[bytes], like: Path | None = None
-) -> None:
-    """Replace a file whole or not at all. The content may come in pieces.
-
-    The file keeps its permissions, or gets those of the file `like`.
-    """
-    # A link that someone planted under a name of ours must be replaced, not followed.
-    target = Path(path) if like else Path(path).resolve()
-    named, like = like or path, like or target
-    draft = target.with_name(f".{target.name}.{secrets.token_hex(4)}.tmp")
-    try:
-        with draft.open("xb") as file:
-            if like.exists():
-                shutil.copymode(like, draft)
-            file.writelines([content] if isinstance(content, bytes) else content)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)
-    except OSError as error:
-        if error.filename not in (None, os.fspath(draft)):
-            raise  # It is about a file that the pieces come from.
-        raise OSError(error.errno, error.strerror, os.fspath(named)) from error
-    finally:
-        draft.unlink(missing_ok=True)
-
-
 def _turn(path: PathLike) -> Any:
     """A lock that other processes and threads wait for, and that its holder may take again."""
     import filelock
 
     target = Path(path).resolve(strict=True)
-    return filelock.FileLock(target.with_name(f".{target.name}.lock"), is_singleton=True)
+    # The empty file stays behind, and must not shut out the model's other editors.
+    lock = target.with_name(f".{target.name}.lock")
+    return filelock.FileLock(lock, mode=0o666, is_singleton=True)
 
 
 def earlier_copy(path: PathLike) -> Path:
@@ -75,6 +48,9 @@ def earlier_copy(path: PathLike) -> Path:
 def save(model: Model, path: PathLike) -> None:
     """Write a fitted estimator. The file holds its training rows, so share it as you would them."""
     content = _serialised(model, {})
+    if is_stream(path):
+        write_file(path, content)
+        return
     # An editor that loaded the old file would otherwise write it back over this one.
     with _turn(path) if Path(path).is_file() else contextlib.nullcontext():
         write_atomically(path, content)
@@ -88,6 +64,9 @@ def _serialised(model: Model, notes: dict[str, str]) -> bytes:
     arrays: dict[str, np.ndarray] = {}
     about = {"format_version": FORMAT_VERSION, "written_by": jaxfew.__version__}
     header = json.dumps(about | notes | codec.encode(model, arrays, "model"))
+    if len(header) > _LONGEST_HEADER:
+        arrays["header"] = np.frombuffer(header.encode(), np.uint8)
+        header = json.dumps(about | notes)
     return safetensors.numpy.save(arrays, {"jaxfew": header, "sha256": _checksum(header, arrays)})
 
 
@@ -119,6 +98,7 @@ def load(path: PathLike, *, scikit_learn: bool = True) -> Model:
         newer = header["format_version"] > FORMAT_VERSION
         intact = metadata.get("sha256") == _checksum(metadata["jaxfew"], arrays)
         if intact and not newer:
+            header = json.loads(arrays["header"].tobytes()) if "header" in arrays else header
             return codec.decode(migrate(header), arrays, scikit_learn)
     except codec.UnknownModelError as error:
         raise InputError(
@@ -146,7 +126,7 @@ def editing(
         model = load(path, scikit_learn=scikit_learn)
         yield model
         if not undoable:
-            save(model, path)
+            save(model, Path(path).resolve() if is_stream(path) else path)
             return
         earlier, copy = Path(path).read_bytes(), earlier_copy(path)
         content = _serialised(model, {"earlier": hashlib.sha256(earlier).hexdigest()})

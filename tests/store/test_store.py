@@ -11,7 +11,7 @@ import pytest
 import safetensors.numpy
 
 from jaxfew import kernels, store
-from jaxfew.estimators import OneClassGP, OnImages
+from jaxfew.estimators import ForestClassifier, GPClassifier, OneClassGP, OnImages
 
 
 @pytest.fixture
@@ -109,3 +109,30 @@ def test_a_model_keeps_its_types(path, rng):
     model = OnImages(features="pixels").fit(rng.random((3, 8, 8)))
     store.save(model, path)
     assert type(store.load(path).estimator_) is type(model.estimator_) is OneClassGP
+
+
+@pytest.mark.parametrize("dtype", [">i4", ">f8", ">U3", np.dtypes.StringDType()], ids=str)
+@pytest.mark.parametrize("kind", [GPClassifier, ForestClassifier])
+def test_labels_of_any_type_travel(kind, dtype, path):
+    x, y = np.repeat([[0.0], [9.0]], 3, 0) + np.arange(6)[:, None] / 9, np.repeat([1, 20], 3)
+    store.save(kind().fit(x, y := y.astype(dtype)), path)
+    assert store.load(path).partial_fit(x[:1] - 0.1, y[:1]).predict(x).tolist() == y.tolist()
+
+
+def test_a_header_beyond_the_limit_of_safetensors_and_foreign_arrays_travel(path):
+    model = store.load(path)
+    # Each Cyrillic letter takes seven bytes in the header, and the limit is 100 MB.
+    model.gamma = [np.full(15_000, "ж" * 1000), np.arange(3, dtype=">i2"), np.ones(2, "g")]
+    with store.editing(path, undoable=True) as edited:
+        edited.gamma = model.gamma
+    assert all(map(np.array_equal, store.load(path).gamma, model.gamma))
+    store.undo(path)
+
+
+@pytest.mark.parametrize("name", ["OneClassGP", "Threshold"])
+def test_a_model_with_an_unknown_part_asks_for_a_newer_version(name, path, monkeypatch):
+    monkeypatch.delitem(store.schema.RECORDS, "Threshold")
+    if name == "OneClassGP":
+        monkeypatch.setattr(store.codec, "models", dict)
+    with pytest.raises(ValueError, match=f"needs {name}; upgrade jaxfew"):
+        store.load(path)
