@@ -43,7 +43,7 @@ def synthetic_rope():
     """
     good = [render(20_000, seed)[0] for seed in range(5)]
     plain, periodic = (DefectDetector(0.2, features="hog", period=p).fit(good) for p in (None, LAY))
-    rows = np.vstack([plain.state.patcher(scan, None).features[0] for scan in good])
+    rows = np.vstack([plain.state.patches(scan).features[0] for scan in good])
     peers = (
         GaussianMixture(5, random_state=0),
         OneClassSVM(nu=0.1, gamma=float(plain.kernel_.gamma)),
@@ -52,7 +52,7 @@ def synthetic_rope():
     print_header("Synthetic flaw", "GP variance", "With the period", "GMM", "SVDD")
     for name, slip in (("Broken wire", False), ("Displaced lay", True)):
         scan, flawed = render(100_000, 9, 100, slip)
-        queries = plain.state.patcher(scan, None).features[0].astype(float)
+        queries = plain.state.patches(scan).features[0].astype(float)
         scores = [model.inspect(scan).patches[0] for model in (plain, periodic)]
         scores += [-peer.score_samples(queries) for peer in peers]
         print_row(name, *(f"{roc_auc_score(flawed[::20], each):.3f}" for each in scores))

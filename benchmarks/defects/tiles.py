@@ -70,14 +70,14 @@ class Remembering(DefectDetector):
 
     known = {}  # noqa: RUF012
 
-    def _patcher(self, first, crop):
+    def _patcher(self, *arguments):
         known = self.known
 
         class Remembered(DinoPatches):
             def __call__(self, *key):
                 return known[key] if key in known else known.setdefault(key, super().__call__(*key))
 
-        return Remembered(**vars(super()._patcher(first, crop)))
+        return Remembered(**vars(super()._patcher(*arguments)))
 
 
 def of_detector(model):

@@ -13,7 +13,7 @@ import numpy as np
 from jaxfew.common.model import Model
 from jaxfew.estimators.threshold import Threshold, Verdicts
 from jaxfew.features.backbone import Backbone
-from jaxfew.features.thumbnails import Thumbnails, preview
+from jaxfew.features.thumbnails import Thumbnails
 
 State = TypeVar("State")
 
@@ -161,6 +161,6 @@ class TakesFiles(Estimator[State]):
     def backbones(self) -> list[Backbone]:
         """The pretrained networks that it uses."""
 
+    @abc.abstractmethod
     def preview(self, item: Any, side: int) -> np.ndarray:
         """A picture of an item, at most `side` pixels long."""
-        return preview(item, side)

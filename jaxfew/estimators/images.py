@@ -40,6 +40,18 @@ class ImageState:
     encoders: list[Encoder]
     thumbnails: Thumbnails
 
+    @functools.cached_property
+    def blanks(self) -> list[int]:
+        """The positions of the photos that show one flat colour."""
+        return self.thumbnails.blank() if self.encoders[0].takes_photos else []
+
+    @functools.cached_property
+    def wary_encoders(self) -> list[Encoder]:
+        encoders = list(map(copy.copy, self.encoders))
+        for each in encoders:
+            each.tones_ = each.tones_.accepting(bool(self.blanks) or not each.takes_photos)
+        return encoders
+
 
 @dataclasses.dataclass(frozen=True)
 class _IfEstimatorHas:
@@ -103,10 +115,11 @@ class ImageModel(TakesFiles[ImageState]):
         )
         items, encoders = as_items(X, self.extensions), encoders_for(self.features)
         refuse_too_many(len(items), given.most_rows)
-        # First, since that finds a damaged file soonest.
-        thumbnails = Thumbnails.of(items, encoders[0].preview)
         labels = None if isinstance(given, OneClassModel) else y
-        rows = _rows([each.fit(items, labels) for each in encoders], items)
+        encoders = [each.fit(items, labels) for each in encoders]
+        # Before the features, since this finds a damaged file sooner.
+        thumbnails = Thumbnails.of(items, encoders[0].preview)
+        rows = _rows(encoders, items)
         state = ImageState(type(given)(**given.parameters), encoders, thumbnails)
         self._learn(state, rows, y, lambda estimator: estimator.fit(rows, y, **options))
         return self._begin(state)
@@ -188,8 +201,8 @@ class ImageModel(TakesFiles[ImageState]):
         return _rows(self.state.encoders, as_items(X, self.extensions))
 
     def describe(self, item: Any) -> np.ndarray:
-        """The row of one image."""
-        return _describe(self.state.encoders, item)
+        """The row of one image. A blank one is refused, unless there are such examples."""
+        return _describe(self.state.wary_encoders, item)
 
     def preview(self, item: Any, side: int) -> np.ndarray:
         return self.state.encoders[0].preview(item, side)

@@ -17,12 +17,14 @@ from jaxfew.features.thumbnails import preview
 from jaxfew.readers import images
 from jaxfew.readers.folders import find_files
 from jaxfew.readers.images import Shape
+from jaxfew.readers.pages import with_pages
+from jaxfew.readers.tones import AS_STORED, Tones
 
 
 def as_items(X: Any, extensions: tuple[str, ...] = images.EXTENSIONS) -> Sequence[Any]:
     """Paths or images, from a sequence of them, a column of paths, or a folder."""
     if isinstance(X, str | os.PathLike):
-        X = find_files(Path(X), extensions) if Path(X).is_dir() else [X]
+        X = with_pages(find_files(Path(X), extensions) if Path(X).is_dir() else [Path(X)])
     elif hasattr(X, "shape"):
         X = np.asarray(X)
         if X.dtype.kind in "OUT":
@@ -32,6 +34,10 @@ def as_items(X: Any, extensions: tuple[str, ...] = images.EXTENSIONS) -> Sequenc
     if not len(X := list(X)):
         raise InputError("there are no images")
     return X
+
+
+def tones_of(photos: Sequence[Any]) -> Tones:
+    return Tones.of(for_each(images.extent_of, photos, "checking"))
 
 
 def rows_of(describe: Callable[[Any], Any], items: Sequence[Any], width: int) -> np.ndarray:
@@ -57,18 +63,21 @@ class Encoder(Model, abc.ABC):
     A new kind of feature subclasses it, sets `estimator_name` and `title`, and has `describe`.
     One for another kind of file also sets `extensions` and has `preview`. One that learns has
     `learn`, and names what it keeps in `stored`. `features.register` makes it known.
+    One for photos gets their pixels from `read`, which keeps to the bit depth found in `fit`.
     """
 
-    stored: ClassVar[dict[str, str]] = {"n_features_out_": "n_features_out_"}
+    stored: ClassVar[dict[str, str]] = {"n_features_out_": "n_features_out_", "tones_": "tones_"}
     title: ClassVar[str]
     """What `features=` and `--features` call it."""
     extensions: ClassVar[tuple[str, ...]] = images.EXTENSIONS
     histograms: ClassVar[bool] = False
     n_features_out_: int
+    tones_: Tones = AS_STORED
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """X is a sequence of paths, arrays or Pillow images, or one folder."""
         items = as_items(X, self.extensions)
+        self.tones_ = tones_of(photos) if (photos := self.photos_among(items)) else AS_STORED
         self.learn(items, y)
         self.n_features_out_ = self._count_features(items[0])
         return self
@@ -85,9 +94,22 @@ class Encoder(Model, abc.ABC):
     def describe(self, item: Any) -> np.ndarray:
         """The features of one item."""
 
+    def read(self, item: Any, shape: Callable[[Shape], Shape] | None = None) -> np.ndarray:
+        """`readers.read_image`, in the range of the training images."""
+        return images.read_image(item, shape, self.tones_)
+
+    @property
+    def takes_photos(self) -> bool:
+        """Whether its items are images whose values are brightness."""
+        return self.extensions == images.EXTENSIONS
+
+    def photos_among(self, items: Sequence[Any]) -> Sequence[Any]:
+        """The images that fix the bit depth."""
+        return items if self.takes_photos else []
+
     def preview(self, item: Any, side: int) -> np.ndarray:
         """A picture of it, shaped (height, width, 3), from 0 to 1 and at most `side` long."""
-        return preview(item, side)
+        return preview(item, side, self.tones_)
 
     def windows(self, item: Any, seconds: float) -> Iterator[tuple[float, float, np.ndarray]]:
         """The start, end and features of each stretch of so many seconds, as it is read."""

@@ -1,7 +1,7 @@
 """Videos as bags of space-time words, read a few frames at a time."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import jax
@@ -11,7 +11,7 @@ from jaxfew import vision
 from jaxfew.common.checks import require_count, require_positive
 from jaxfew.features.encoder import usual_shape
 from jaxfew.features.words import WordEncoder
-from jaxfew.readers import videos
+from jaxfew.readers import images, videos
 
 _PIECE, _OVERLAP = 48, 8
 _POINTS = 192  # In a piece.
@@ -63,15 +63,22 @@ class MotionEncoder(WordEncoder):
         self.grids = grids
         self.random_state = random_state
 
-    def _points(self, item: Any) -> Iterator[tuple[Any, np.ndarray, int]]:
-        """For each piece, its points, their frames in the video, and the frames read so far."""
+    def photos_among(self, items: Sequence[Any]) -> Sequence[Any]:
+        clips = (each for each in items if isinstance(each, np.ndarray | list | tuple))
+        return [frame for clip in clips for frame in clip]
+
+    def preview(self, item: Any, side: int) -> np.ndarray:
+        return next(videos.read_frames(item, images.within(side), self.tones_))
+
+    def _points(self, item: Any) -> Iterator[tuple[Any, np.ndarray, range]]:
+        """For each piece, its points, their frames in the video, and the frames that it covers."""
         require_count("size", self.size, least=32)
-        for index, (piece, own) in enumerate(
-            _pieces(videos.read_frames(item, usual_shape(self.size**2, 8)))
-        ):
-            found = vision.space_time_points(piece, _POINTS, np.array([_OVERLAP, _OVERLAP + own]))
-            local, times = jax.device_get(found)
-            yield local, times - _OVERLAP + index * _PIECE, index * _PIECE + own
+        for start, frames in videos.read_stretches(item, usual_shape(self.size**2, 8), self.tones_):
+            for piece, own in _pieces(frames):
+                inner = np.array([_OVERLAP, _OVERLAP + own])
+                local, times = jax.device_get(vision.space_time_points(piece, _POINTS, inner))
+                yield local, times.astype(np.int64) - _OVERLAP + start, range(start, start + own)
+                start += own
 
     def local_features(self, item: Any) -> vision.Descriptors:
         pieces = [local for local, _, _ in itertools.islice(self._points(item), _MOST_SAMPLED)]
@@ -82,18 +89,19 @@ class MotionEncoder(WordEncoder):
 
     def windows(self, item: Any, seconds: float) -> Iterator[tuple[float, float, np.ndarray]]:
         require_positive("seconds", seconds)
-        length, start, end = max(round(seconds * videos.RATE), 1), 0, 0
-        counts: Any = 0
-        for local, times, end in self._points(item):
-            while start < end:
-                inside = local.mask & (times >= start) & (times < start + length)
-                counts = counts + self.count_words(local._replace(mask=inside))
-                if start + length > end:
-                    break
-                yield start / videos.RATE, (start + length) / videos.RATE, _frequencies(counts)
-                start, counts = start + length, 0
-        if start < end:
-            yield start / videos.RATE, end / videos.RATE, _frequencies(counts)
+        length = max(round(seconds * videos.RATE), 1)
+
+        def parts() -> Iterator[tuple[int, int, np.ndarray]]:
+            """Where each window begins that a piece reaches into. Those in a gap have none."""
+            for local, times, own in self._points(item):
+                for start in range(own.start // length * length, own.stop, length):
+                    inside = local.mask & (times >= start) & (times < start + length)
+                    end = min(start + length, own.stop)
+                    yield start, end, self.count_words(local._replace(mask=inside))
+
+        for start, group in itertools.groupby(parts(), lambda part: part[0]):
+            _, ends, counts = zip(*group, strict=True)
+            yield start / videos.RATE, ends[-1] / videos.RATE, _frequencies(sum(counts))
 
 
 def _frequencies(counts: Any) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Small copies of the training images, so that a report needs no original."""
 
 import dataclasses
+import io
 import itertools
 import os
 from collections.abc import Callable, Sequence
@@ -8,19 +9,19 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+from PIL import Image
 
 from jaxfew.common.progress import for_each
-from jaxfew.readers import images, videos
+from jaxfew.readers import images
+from jaxfew.readers.tones import Tones
 
 
-def preview(item: Any, side: int) -> np.ndarray:
-    """A video gives its first frame, and a long scan some of its lines."""
-    if videos.is_video(item):
-        return next(videos.read_frames(item, images.within(side)))
+def preview(item: Any, side: int, tones: Tones) -> np.ndarray:
+    """A long scan gives some of its lines."""
     item = images.mapped(item)
     if isinstance(item, np.ndarray) and item.ndim > 1:
         item = item[:: max(len(item) // (4 * side), 1), :: max(item.shape[1] // (4 * side), 1)]
-    return images.read_image(item, images.within(side))
+    return images.read_image(item, images.within(side), tones)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,7 +33,7 @@ class Thumbnails:
     sizes: np.ndarray
 
     @classmethod
-    def of(cls, items: Sequence[Any], show: Callable[..., np.ndarray] = preview) -> Self:
+    def of(cls, items: Sequence[Any], show: Callable[..., np.ndarray]) -> Self:
         files = list(for_each(lambda item: images.encode(show(item, 96)), items, "checking"))
         names = [
             "/".join(Path(each).parts[-2:]) if isinstance(each, str | os.PathLike) else ""
@@ -47,6 +48,12 @@ class Thumbnails:
     def among(self, kept: np.ndarray) -> "Thumbnails":
         names = list(itertools.compress(self.names, kept))
         return Thumbnails(names, self.content[np.repeat(kept, self.sizes)], self.sizes[kept])
+
+    def blank(self) -> list[int]:
+        """The positions of those that show one flat colour."""
+        files = np.split(self.content, np.cumsum(self.sizes))[:-1]
+        colours = (Image.open(io.BytesIO(each.tobytes())).getcolors(1) for each in files)
+        return [position for position, only in enumerate(colours) if only]
 
     def jpeg(self, index: int) -> bytes:
         start = self.sizes[:index].sum()

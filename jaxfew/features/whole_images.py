@@ -10,7 +10,6 @@ from jaxfew.common.checks import require_count
 from jaxfew.compiling import compiled
 from jaxfew.features.backbone import Backbone
 from jaxfew.features.encoder import Encoder, usual_shape
-from jaxfew.readers import read_image
 from jaxfew.readers.weights import DINO
 from jaxfew.vision.filters import unit_length
 
@@ -54,7 +53,7 @@ class DinoEncoder(Encoder):
 
     def describe(self, item: Any) -> np.ndarray:
         network = self.backbone_.network(self.block)
-        image = read_image(item, usual_shape(self.size**2, network.patch_size))
+        image = self.read(item, usual_shape(self.size**2, network.patch_size))
         features = np.asarray(network.image_features(image, self.block))
         return features / np.linalg.norm(features)
 
@@ -80,7 +79,7 @@ class PhogEncoder(Encoder):
         require_count("bins", self.bins, least=2)
 
     def describe(self, item: Any) -> np.ndarray:
-        image = read_image(item, usual_shape(192**2, 8))
+        image = self.read(item, usual_shape(192**2, 8))
         return np.asarray(_phog(image, int(self.levels), int(self.bins), bool(self.signed)))
 
 
@@ -105,7 +104,7 @@ class HogEncoder(Encoder):
 
     def describe(self, item: Any) -> np.ndarray:
         return np.asarray(
-            _hog(read_image(item, lambda _: (12 * self.cells,) * 2), 12, int(self.bins))
+            _hog(self.read(item, lambda _: (12 * self.cells,) * 2), 12, int(self.bins))
         )
 
 
@@ -130,5 +129,5 @@ class PixelEncoder(Encoder):
         require_count("columns", self.columns)
 
     def describe(self, item: Any) -> np.ndarray:
-        image = read_image(item, lambda _: (4 * self.rows, 4 * self.columns))
+        image = self.read(item, lambda _: (4 * self.rows, 4 * self.columns))
         return np.asarray(_pixels(image, int(self.rows), int(self.columns), bool(self.colour)))

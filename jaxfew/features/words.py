@@ -17,7 +17,6 @@ from jaxfew.common.progress import for_each
 from jaxfew.compiling import compiled
 from jaxfew.errors import InputError
 from jaxfew.features.encoder import Encoder, usual_shape
-from jaxfew.readers import read_image
 from jaxfew.vision.pyramids import LAYOUT
 
 _MOST_IMAGES = 500
@@ -144,7 +143,7 @@ class SiftEncoder(WordEncoder):
 
     def local_features(self, item: Any) -> vision.Descriptors:
         require_one_of("descriptor", self.descriptor, ("opponent", "rg", "grey"))
-        return _sift(read_image(item, usual_shape(320 * 240, 8)), self.descriptor)
+        return _sift(self.read(item, usual_shape(320 * 240, 8)), self.descriptor)
 
 
 class DepthEncoder(WordEncoder):
@@ -160,6 +159,7 @@ class DepthEncoder(WordEncoder):
 
     estimator_name, title = "DepthWords", "depth"
     codebook, kind = "kmeans", "frequencies"
+    takes_photos = False  # Millimetres stay as they are.
 
     def __init__(
         self,
@@ -179,7 +179,7 @@ class DepthEncoder(WordEncoder):
     def local_features(self, item: Any) -> vision.Descriptors:
         require_one_of("descriptor", self.descriptor, ("normals", "shape", "depth"))
         require_positive("focal_length", self.focal_length)
-        depth = read_image(item)[:, :, 0]
+        depth = self.read(item)[:, :, 0]
         shape = usual_shape(96**2, 4)(depth.shape)  # type: ignore[arg-type]
         # Nearest pixels, since a mean would mix missing depths with real ones.
         picked = depth[

@@ -3,18 +3,20 @@
 import contextlib
 import io
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image
 
-from jaxfew.errors import InputError, UnreadableError
+from jaxfew.errors import InputError
+from jaxfew.readers.decoding import Samples, naming, opened, orientation_of
 from jaxfew.readers.folders import find_files
+from jaxfew.readers.pages import with_pages
+from jaxfew.readers.tones import Extent, Tones, channels, extent, in_srgb, is_srgb, why_blank
 
 EXTENSIONS = (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".webp")
-MAX_PIXELS = 80_000_000
 
 Shape = tuple[int, int]
 """Height and width."""
@@ -22,86 +24,101 @@ Shape = tuple[int, int]
 Box = tuple[int, int, int, int]
 """Left, top, right and bottom, in pixels of the upright image."""
 
-_FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP")
-_TOO_LARGE = f"it has more than the limit of {MAX_PIXELS:,} pixels; shrink it"
+# For EXIF's orientations 2 to 8, the numbers of Pillow's transpositions.
+_UPRIGHT = dict(enumerate(map(Image.Transpose, (0, 3, 1, 5, 4, 6, 2)), 2))
+_SIXTEEN_BITS = Tones()
 
 
 def find_images(folder: str | Path) -> list[Path]:
-    """The images below a folder, sorted. Hidden files and those of other kinds are passed over."""
-    return find_files(folder, EXTENSIONS)
+    """The images below a folder, sorted. Hidden files and those of other kinds are passed over.
+
+    A TIFF file with several pages gives a path for each, such as `scan.tif#2`.
+    """
+    return with_pages(find_files(folder, EXTENSIONS))
 
 
-def _from_array(array: np.ndarray) -> list[Image.Image]:
-    """Pillow has no colour mode beyond 8 bits, so other types get an image per channel."""
-    array = array[..., 0] if array.ndim == 3 and array.shape[2] == 1 else array
-    if array.ndim < 2 or array.shape[2:] not in ((), (3,), (4,)) or not array.size:
-        raise InputError(f"its shape is {array.shape}, not (height, width) or (height, width, 3)")
-    if array.dtype in (np.uint8, bool):
-        return [Image.fromarray(array)]
-    values = array.astype(np.float32) / (65535 if array.dtype.str[1:] == "u2" else 1)
-    if not -1e-3 <= values.min() <= values.max() <= 1 + 1e-3:
-        raise InputError(
-            f"its {array.dtype} values run from {array.min():g} to {array.max():g}, so their "
-            "range is unknown; use 8 or 16 bits without a sign, or values from 0 to 1"
-        )
-    if values.shape[2:] == (4,):
-        values = 1 + (values[..., :3] - 1) * values[..., 3:]
-    return [Image.fromarray(plane) for plane in np.moveaxis(np.atleast_3d(values), 2, 0)]
+def _upright(planes: list[Image.Image], samples: Samples) -> list[Image.Image]:
+    turn = samples.orientation
+    if isinstance(samples.values, Image.Image):
+        turn = orientation_of(samples.values)  # Only now, since Pillow turns a TIFF as it loads.
+    return [plane.transpose(_UPRIGHT[turn]) for plane in planes] if turn in _UPRIGHT else planes
 
 
-def _plain(image: Image.Image) -> list[Image.Image]:
+def _plain(image: Image.Image, profile: bytes | None) -> Image.Image:
     """In a mode that can be resized, and on white where it is transparent."""
-    if image.mode.startswith(("I", "F")):
-        return _from_array(np.asarray(image)) if image.mode != "F" else [image]
+    image.load()
     if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return [image if image.mode in ("L", "RGB") else image.convert("RGB")]
+        mode = "L" if image.mode in ("L", "LA") else "RGB"
+        white = Image.new("RGBA", image.size, "white")
+        return Image.alpha_composite(white, image.convert("RGBA")).convert(mode)
+    if image.mode == "CMYK" and profile:
+        shown = in_srgb(np.asarray(image), profile)
+        image = Image.fromarray(shown) if shown.shape[2] == 3 else image
+    return image if image.mode in ("L", "RGB") else image.convert("RGB")
 
 
-@contextlib.contextmanager
-def naming(source: Any) -> Iterator[None]:
-    """Turn whatever goes wrong in reading into an `UnreadableError`."""
-    try:
-        yield
-    except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
-        raise UnreadableError(source, _TOO_LARGE) from error
-    except Image.UnidentifiedImageError as error:
-        cause = "it is damaged, or is not JPEG, PNG, TIFF, BMP or WebP"
-        raise UnreadableError(source, cause) from error
-    except (OSError, ValueError, SyntaxError, TypeError, EOFError) as error:
-        raise UnreadableError(source, getattr(error, "strerror", None) or str(error)) from error
+def _planes(
+    samples: Samples, shape: Callable[[Shape], Shape] | None, tones: Tones
+) -> tuple[list[Image.Image], Shape]:
+    """Pillow has no colour mode beyond 8 bits, so deeper samples get an image per channel."""
+    if isinstance(image := samples.values, Image.Image):
+        own = image.height, image.width
+        if shape is not None:  # JPEG can decode at an eighth of the size, far faster than in full.
+            image.draft(None, (2 * max(shape(own)),) * 2)
+        stored = [_plain(image, samples.profile)]
+    else:
+        own = len(image), image.shape[1]
+        stored = [*map(Image.fromarray, np.moveaxis(tones.scaled(samples), 2, 0))]
+    planes = _upright(stored, samples)
+    return planes, own if planes[0].size == stored[0].size else own[::-1]
 
 
-def _decode(source: Any, shape: Callable[[Shape], Shape] | None) -> tuple[list[Image.Image], Shape]:
-    if not isinstance(source, str | os.PathLike | Image.Image):
-        planes = [plain for each in _from_array(np.asarray(source)) for plain in _plain(each)]
-        return planes, planes[0].size[::-1]
-    with contextlib.ExitStack() as stack:
-        image: Any = source
-        if not isinstance(source, Image.Image):
-            image = stack.enter_context(Image.open(source, formats=_FORMATS))
-        width, height = image.size
-        if width * height > MAX_PIXELS:
-            raise InputError(_TOO_LARGE)
-        if shape is not None and image is not source:
-            # JPEG can decode at an eighth of the size, far faster than in full.
-            image.draft(None, (2 * max(shape((height, width))),) * 2)
-        stored, image = image.size, ImageOps.exif_transpose(image)
-        planes = _from_array(np.asarray(image)) if image.mode == "F" else _plain(image)
-        return planes, (height, width) if image.size == stored else (width, height)
+def _pixels(planes: list[Image.Image], profile: bytes | None) -> np.ndarray:
+    pixels = np.dstack([np.asarray(plane) for plane in planes])
+    if profile and not is_srgb(profile):
+        if pixels.dtype == np.float32:
+            pixels = np.round(65535 * pixels.clip(0, 1)).astype(np.uint16)
+        pixels = in_srgb(pixels, profile)
+    if pixels.dtype == np.float32:
+        return pixels.clip(0, 1)
+    return pixels * np.float32(1 / np.iinfo(pixels.dtype).max)
 
 
-def read_image(source: Any, shape: Callable[[Shape], Shape] | None = None) -> np.ndarray:
+def read_image(
+    source: Any, shape: Callable[[Shape], Shape] | None = None, tones: Tones = _SIXTEEN_BITS
+) -> np.ndarray:
     """An array shaped (height, width, 3), from a path, an array or a Pillow image.
 
     Args:
-        source: Of a file with several frames, the first is read.
+        source: A page of a TIFF file that has several is named as in `scan.tif#2`. Of an
+            animation, the first frame is read.
         shape: Gives the height and width to resize to, from the image's own.
+        tones: How many bits of a 16-bit image count. The default is all.
 
     Raises:
-        UnreadableError: If it is damaged, or has more than `MAX_PIXELS`.
+        UnreadableError: If it is damaged, or has more than 80 million pixels.
     """
-    return read_part(source, shape, None)[0]
+    return read_part(source, shape, None, tones)[0]
+
+
+def read_mask(path: Path) -> np.ndarray:
+    """Where the image is neither 0 nor transparent."""
+    with naming(path), opened(path) as samples:
+        image, ripple = samples.values, 0.0
+        if isinstance(image, Image.Image):
+            ripple = (image.format == "JPEG") / 8  # It leaves faint ones around every edge.
+            numbered = image.mode == "P" and not any((image.getpalette() or [])[:3])
+            image = image if numbered else image.convert("RGBA")
+        colour, alpha, _ = channels(Samples(image))
+        marked = (abs(colour) > ripple * colour.max()).any(axis=2) & alpha.all(axis=2)
+        return np.asarray(_upright([Image.fromarray(marked)], samples)[0]) > 0
+
+
+def extent_of(source: Any) -> Extent | None:
+    """For `Tones.of`. An image of 8 bits has none, and is not decoded."""
+    with contextlib.suppress(InputError), naming(source), opened(mapped(source)) as samples:
+        return extent(samples)
+    return None  # Reading the image will say what is wrong.
 
 
 def checked_box(box: Box | None, shape: Shape) -> Box:
@@ -112,18 +129,21 @@ def checked_box(box: Box | None, shape: Shape) -> Box:
 
 
 def read_part(
-    source: Any, shape: Callable[[Shape], Shape] | None, crop: Box | None
+    source: Any, shape: Callable[[Shape], Shape] | None, crop: Box | None, tones: Tones
 ) -> tuple[np.ndarray, Shape]:
     """`read_image` for a part of the image, and the height and width of the whole."""
-    with naming(source):
-        planes, own = _decode(source, None if crop else shape)
+    with naming(source), opened(source, tones.viewed) as samples:
+        samples = samples if tones.viewed else samples._replace(profile=None)
+        whole, own = _planes(samples, None if crop or samples.values is source else shape, tones)
         left, top, right, bottom = checked_box(crop, own)
-        planes = [plane.crop(crop) for plane in planes] if crop else planes
+        planes = [plane.crop(crop) for plane in whole] if crop else whole
         part = bottom - top, right - left
         size = (shape(part) if shape else part)[::-1]
         planes = [plane.resize(size, Image.Resampling.BICUBIC, reducing_gap=3) for plane in planes]
-    pixels = np.dstack([np.asarray(plane) for plane in planes])
-    pixels = pixels * np.float32(1 / 255) if pixels.dtype == np.uint8 else pixels.clip(0, 1)
+        few = [plane.resize((8, 8), Image.Resampling.NEAREST) for plane in whole]  # For speed.
+        if not tones.blanks and why_blank(few) and (cause := why_blank(whole)):
+            raise InputError(f"it is blank, {cause}")
+        pixels = _pixels(planes, samples.profile)
     return pixels if pixels.shape[2] == 3 else np.repeat(pixels, 3, axis=2), own
 
 

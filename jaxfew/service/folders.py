@@ -8,8 +8,9 @@ import numpy as np
 
 from jaxfew.errors import InputError
 from jaxfew.features import ENCODERS
-from jaxfew.readers import images, videos
+from jaxfew.readers import images, masks, videos
 from jaxfew.readers.folders import find_files
+from jaxfew.readers.pages import file_of, with_pages
 from jaxfew.readers.table import fold, quote_all, tidy
 from jaxfew.service import labels
 from jaxfew.service.notes import note
@@ -24,7 +25,9 @@ def holds_media(path: Path, features: str | None = None) -> bool:
     """Whether it is a picture or a video, or a file that one of these `features` takes."""
     named = (ENCODERS.get(fold(title)) for title in (features or "").split(","))
     kinds = sum((encoder.extensions for encoder in named if encoder), _MEDIA)
-    return bool(find_files(path, kinds)) if path.is_dir() else path.suffix.casefold() in kinds
+    if path.is_dir():
+        return bool(find_files(path, kinds))
+    return file_of(path).suffix.casefold() in kinds
 
 
 def mostly_videos(path: Path) -> bool:
@@ -65,10 +68,10 @@ class Listing(NamedTuple):
     ) -> Self:
         """Where the folder has a subfolder `split`, such as MVTec's "train", only that."""
         if not path.is_dir():
-            path.stat()
+            file_of(path).stat()
             if path.suffix.casefold() in TABLES - set(extensions):
                 raise InputError(f"{path} is a table, and this model takes {', '.join(extensions)}")
-            return cls(path.parent, [path])
+            return cls(path.parent, with_pages([path]))
         if split and (path / split).is_dir():
             note(f"using only {path / split}")
             path = path / split
@@ -78,7 +81,12 @@ class Listing(NamedTuple):
         if not (paths := [each for each in found if each.suffix.casefold() in extensions]):
             raise InputError(f"{path} holds no files that end in {', '.join(extensions)}")
         # Maps that an earlier run wrote into the folder are no photos.
-        return cls(path, [each for each in paths if not each.name.endswith(".map.png")] or paths)
+        paths = [each for each in paths if not each.name.endswith(".map.png")] or paths
+        if 0 < len(drawn := masks.masks_among(paths, path)) < len(paths):
+            places = sorted({str(each.parent) for each in drawn})
+            note(f"took {len(drawn):,} files in {quote_all(places)} for masks, not for photos")
+            paths = [each for each in paths if each not in drawn]
+        return cls(path, with_pages(paths))
 
     @property
     def subfolders(self) -> list[str]:

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw
 
-from jaxfew.errors import InputError
 from jaxfew.estimators.inspection import Inspection
 from jaxfew.readers import images
-from jaxfew.store.files import write_atomically
+from jaxfew.readers.decoding import MAX_PIXELS
+from jaxfew.service.notes import note
+from jaxfew.store.writing import write_file
 
 MOST_BOXES = 20
 
@@ -33,11 +34,12 @@ def overlay(pixels: np.ndarray, inspection: Inspection) -> bytes:
 
 def write_map(folder: Path, name: Path, inspection: Inspection) -> None:
     """The name keeps its extension, so that a.jpg and a.png do not share a map."""
-    if np.prod(inspection.shape) > images.MAX_PIXELS:
-        raise InputError(f"the map of {name} would have more than {images.MAX_PIXELS:,} pixels")
+    if np.prod(inspection.shape) > MAX_PIXELS:
+        note(f"wrote no map of {name}, since it would have more than {MAX_PIXELS:,} pixels")
+        return
     target = folder / name.parent / f"{name.name}.map.png"
     target.parent.mkdir(parents=True, exist_ok=True)
-    write_atomically(target, images.encode(_glow(inspection), "PNG"))
+    write_file(target, images.encode(_glow(inspection), "PNG"))
 
 
 def own_place(path: Path) -> Path:

@@ -13,6 +13,7 @@ from jaxfew.estimators.images import ImageModel
 from jaxfew.estimators.inspection import Inspection
 from jaxfew.estimators.tables.estimator import TableEstimator
 from jaxfew.readers import Table
+from jaxfew.readers.pages import with_pages
 from jaxfew.service import maps, reading
 from jaxfew.service.batches import Files
 from jaxfew.service.folders import Listing
@@ -21,6 +22,7 @@ from jaxfew.service.results import Predictions, Tally
 from jaxfew.service.source import Source
 from jaxfew.service.task import Task, attempt_each
 from jaxfew.service.tasks.defects import Defects
+from jaxfew.store.writing import is_stream
 
 
 class Wanted(NamedTuple):
@@ -38,7 +40,8 @@ class Run:
     """Gives predictions as they are made, and afterwards their `tally`."""
 
     def __init__(self, task: Task[Any], wanted: Wanted) -> None:
-        if wanted.report is not None and wanted.report == wanted.output:
+        files = [each.resolve() for each in (wanted.output, wanted.report) if each]
+        if len(set(files)) < len(files) and not is_stream(cast(Path, wanted.report)):
             raise InputError("-o and --report name the same file")
         if wanted.maps is not None and not isinstance(task, Defects):
             raise InputError("--maps is for models from `fit defects`")
@@ -76,8 +79,10 @@ class Run:
             )
         yield self.task.predict(Files(Listing(Path(), [])))
         for path in paths:
-            found = self.task.predict(Files(Listing(Path(), [Path(path)])))
-            yield self._counted(dataclasses.replace(found, items=[path]), None)
+            pages = with_pages([Path(path)])
+            found = self.task.predict(Files(Listing(Path(), pages)))
+            items = [path + page.name.removeprefix(Path(path).name) for page in pages]
+            yield self._counted(dataclasses.replace(found, items=items), None)
 
     def tally(self) -> Tally:
         drift = None if self._test is None else self._test.result()

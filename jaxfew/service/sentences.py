@@ -15,6 +15,7 @@ from jaxfew.estimators.tables.low_rank import EXACT_ROWS
 from jaxfew.estimators.threshold import examples_needed
 from jaxfew.features import Encoder
 from jaxfew.readers.table import quote_all
+from jaxfew.readers.tones import Tones
 
 
 def promise(learner: Estimator[Any], units: str = "distinct examples") -> str:
@@ -57,10 +58,20 @@ def classes(labels: np.ndarray) -> list[str]:
     ]
 
 
+def depth(tones: Tones) -> list[str]:
+    return [f"{tones.bits}-bit photos"] if tones.viewed and tones.bits else []
+
+
 def encoder(kind: Encoder) -> str:
-    return ", ".join(
-        [f"Features: {kind.title}", f"{kind.n_features_out_:,} numbers", *map(str, kind.backbones)]
-    )
+    details = [f"{kind.n_features_out_:,} numbers", *depth(kind.tones_), *map(str, kind.backbones)]
+    return ", ".join([f"Features: {kind.title}", *details])
+
+
+def blanks(model: Estimator[Any]) -> list[str]:
+    if not (isinstance(model, ImageModel) and model.state.blanks):
+        return []
+    names = quote_all([model.thumbnails_.names[each] or each + 1 for each in model.state.blanks])
+    return [f"Blank examples: {names}. If the camera or the light failed, use `jaxfew remove`."]
 
 
 def features(model: ImageModel) -> list[str]:

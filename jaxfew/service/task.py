@@ -209,7 +209,8 @@ class Task(abc.ABC, Generic[Learner]):
         return Summary(inputs, self.facts())
 
     def facts(self) -> list[str]:
-        return [*self.describe(), *examples.describe_suspects(self.model, self._rows)]
+        suspects = examples.describe_suspects(self.model, self._rows)
+        return [*self.describe(), *sentences.blanks(self.model), *suspects]
 
     def naming(self, source: Source) -> contextlib.AbstractContextManager[None]:
         """Errors about a table name its file. Those about other files do so themselves."""

@@ -27,6 +27,7 @@ from jaxfew.features import ENCODERS, patches
 from jaxfew.features.backbone import Backbone
 from jaxfew.features.thumbnails import Thumbnails
 from jaxfew.oneclass import windows
+from jaxfew.readers.tones import Tones
 from jaxfew.readers.weights import Weights
 
 RECORDS: dict[str, tuple[Any, str]] = {
@@ -68,6 +69,7 @@ RECORDS: dict[str, tuple[Any, str]] = {
     "HogPatches": (patches.HogPatches, ""),
     "RopeBlocks": (patches.RopeBlocks, "cells period"),
     "Thumbnails": (Thumbnails, "names content sizes"),
+    "Tones": (Tones, "bits viewed blanks"),
     "Origin": (Origin, "task roles part_rule"),
     "Threshold": (Threshold, "scores weights positions sign"),
     "Columns": (Columns, "names named categories"),
@@ -104,7 +106,7 @@ RECORDS: dict[str, tuple[Any, str]] = {
     "DefectState": (
         DefectState,
         "patcher crop kernel memory flaws flaw_signatures signatures thumbnails groups "
-        "witnesses parts suspects confirmed threshold",
+        "witnesses parts suspects confirmed threshold tones",
     ),
     "ImageState": (ImageState, "estimator extractors thumbnails"),
 }

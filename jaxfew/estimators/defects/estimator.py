@@ -25,9 +25,11 @@ from jaxfew.estimators.drift import Drift, drift_in_scores
 from jaxfew.estimators.inspection import Inspection
 from jaxfew.estimators.threshold import ALL_CONFIRMED, Verdicts
 from jaxfew.features.backbone import Backbone
-from jaxfew.features.encoder import as_items
+from jaxfew.features.encoder import as_items, tones_of
 from jaxfew.features.patches import DinoPatches, HogPatches, Patcher, RopeBlocks
+from jaxfew.features.thumbnails import preview
 from jaxfew.readers import images
+from jaxfew.readers.tones import Tones
 from jaxfew.readers.weights import DINO
 
 _LONGEST_WINDOW = 3.6
@@ -101,9 +103,8 @@ class DefectModel(TakesFiles[DefectState], Judging[DefectState]):
         self._check_parameters()
         items = as_items(X, self.extensions)
         crop: Any = None if self.crop is None else tuple(map(int, self.crop))
-        state = fitting.fit(
-            self._patcher(items[0], crop), crop, int(self.max_patches), items, groups
-        )
+        patcher = self._patcher(items[0], crop, tones := tones_of(items))
+        state = fitting.fit(patcher, crop, tones, int(self.max_patches), items, groups)
         return self._begin(state)._change(state)
 
     @one_at_a_time
@@ -173,6 +174,9 @@ class DefectModel(TakesFiles[DefectState], Judging[DefectState]):
         own = signature((state := self.state).patches(item))[None]
         return np.argsort(squared_distances(own, state.signatures)[0], kind="stable")[:count]
 
+    def preview(self, item: Any, side: int) -> np.ndarray:
+        return preview(item, side, self.state.tones)
+
     def list_examples(self) -> ExampleList:
         state = self.state
         rows, suspects = state.signatures.astype(float), state.suspects
@@ -212,10 +216,10 @@ class DefectModel(TakesFiles[DefectState], Judging[DefectState]):
         )
         require("crop", self.crop, valid, "four whole numbers: left, top, right and bottom")
 
-    def _patcher(self, first: Any, crop: Any) -> Patcher:
+    def _patcher(self, first: Any, crop: Any, tones: Tones) -> Patcher:
         if self.features == "dino":
             backbone = Backbone.fetch(self.weights, self.embed_weights)
             block = self.block or -(-3 * len(backbone.network().blocks) // 4)
             return DinoPatches(backbone, int(self.size), block, _LONGEST_WINDOW)
         certain = self.features == "rope" or self.period is not None
-        return RopeBlocks.like(first, crop, self.period, certain) or HogPatches()
+        return RopeBlocks.like(first, crop, tones, self.period, certain) or HogPatches()

@@ -20,9 +20,10 @@ from jaxfew.estimators.tables import groups as grouping
 from jaxfew.estimators.tables.examples import names_among
 from jaxfew.estimators.threshold import ALL_CONFIRMED, Threshold
 from jaxfew.features.patches import Patcher, Patches, RopeBlocks
-from jaxfew.features.thumbnails import Thumbnails
+from jaxfew.features.thumbnails import Thumbnails, preview
 from jaxfew.kernels.for_images import for_patches
 from jaxfew.readers.images import Box
+from jaxfew.readers.tones import Tones
 
 _MOST_TURNED = 16
 _MOST_PICKED = 3
@@ -34,10 +35,10 @@ def _kernel_for(patcher: Patcher, found: Patches) -> kernels.Kernel:
 
 
 def fit(
-    patcher: Patcher, crop: Box | None, most: int, items: Sequence[Any], groups: Any
+    patcher: Patcher, crop: Box | None, tones: Tones, most: int, items: Sequence[Any], groups: Any
 ) -> DefectState:
     """The first image sets the kernel's width. The memory bank keeps at `most` so many patches."""
-    first = patcher(items[0], crop)
+    first = patcher(items[0], crop, tones.accepting(blanks=False))
     rows, signatures = first.rows[:0].astype(np.float16), signature(first)[None][:0]
     nobody = CalibrationPatches.of(0, first.features, first.trust, first.trust).among(
         np.zeros(1, bool)
@@ -57,6 +58,7 @@ def fit(
         suspects=NO_POSITIONS,
         confirmed=NO_POSITIONS,
         threshold=Threshold.unreachable(),
+        tones=tones,
     )
     return add(state, most, items, groups, False, first)
 
@@ -74,7 +76,7 @@ def add(
     if (groups is None) != (old.groups is None):
         raise InputError("pass groups for all images or for none")
     names = None if old.groups is None else old.groups + grouping.group_names(groups, len(items))
-    thumbnails = old.thumbnails + Thumbnails.of(items)
+    thumbnails = old.thumbnails + Thumbnails.of(items, functools.partial(preview, tones=old.tones))
     chosen = memory_bank.spread(len(items), leaving_out.MOST_CALIBRATING).tolist()
     sources = {known + index: functools.partial(old.patches, items[index]) for index in chosen}
     signatures, held, size = [], {}, 0
@@ -82,7 +84,8 @@ def add(
     def read(number: int) -> tuple[int, Patches, np.ndarray]:
         item = items[number - known]
         found = first if number == 0 and first else old.patches(item)
-        more = [old.patcher.more_like(item, old.crop, found)] if number < _MOST_TURNED else []
+        turned = number < _MOST_TURNED
+        more = [old.patcher.more_like(item, old.crop, old.tones, found)] if turned else []
         return number, found, np.vstack([found.rows, *more])
 
     def parts() -> Iterator[tuple[int, np.ndarray]]:

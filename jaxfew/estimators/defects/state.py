@@ -14,6 +14,7 @@ from jaxfew.estimators.threshold import Threshold
 from jaxfew.features.patches import Patcher, Patches
 from jaxfew.features.thumbnails import Thumbnails
 from jaxfew.readers.images import Box
+from jaxfew.readers.tones import AS_STORED, Tones
 
 PATCHES_PER_FLAW = 3
 
@@ -36,6 +37,7 @@ class DefectState:
     suspects: np.ndarray
     confirmed: np.ndarray
     threshold: Threshold
+    tones: Tones = AS_STORED
 
     @functools.cached_property
     def good(self) -> gp.Posterior:
@@ -50,7 +52,7 @@ class DefectState:
         return len(self.flaws) // PATCHES_PER_FLAW
 
     def patches(self, item: Any) -> Patches:
-        return self.patcher(item, self.crop)
+        return self.patcher(item, self.crop, self.tones.accepting(blanks=False))
 
     def predict(self, item: Any, rate: float) -> Inspection:
         found = self.patches(item)

@@ -13,39 +13,35 @@ from jaxfew.estimators.defects.localisation import PixelCounts
 from jaxfew.estimators.inspection import Inspection
 from jaxfew.features.patches import RopeBlocks
 from jaxfew.readers import images
+from jaxfew.readers.masks import masks_for
 from jaxfew.readers.table import quote_all
+from jaxfew.service import sentences
 from jaxfew.service.batches import Batch, Files
 from jaxfew.service.maps import MOST_BOXES
+from jaxfew.service.notes import note
 from jaxfew.service.reading import Request
 from jaxfew.service.results import Answers, Evaluation, Predictions, Seen
 from jaxfew.service.tasks.novelty import Detection, measure_alarms, verdicts
 
 
-def _mask_of(path: Path) -> Path | None:
-    """MVTec keeps that of test/KIND/NAME.png in ground_truth/KIND/NAME_mask.png."""
-    folder = path.absolute().parent
-    folder = folder.parent.parent / "ground_truth" / folder.name
-    return next(
-        filter(Path.exists, (folder / f"{path.stem}{end}.png" for end in ("_mask", ""))), None
-    )
-
-
 def _measure_pixels(
     inspected: Sequence[Inspection], paths: list[Path], truth: np.ndarray
 ) -> dict[str, float]:
-    masks = [_mask_of(path) if flawed else None for path, flawed in zip(paths, truth, strict=True)]
-    if not any(masks):
+    flawed = [path for path, novel in zip(paths, truth, strict=True) if novel]
+    if not (masks := masks_for(flawed)):
         return {}
-    if missing := [str(paths[index]) for index in np.flatnonzero(truth) if not masks[index]]:
-        raise InputError(f"ground_truth has no mask for {quote_all(missing)}")
+    if missing := dict.fromkeys(path for path in flawed if path not in masks):
+        note(f"found no mask for {quote_all(map(str, missing))}, whose pixels are not measured")
     counts = PixelCounts()
-    for each, mask in zip(inspected, masks, strict=True):
-        marked = images.read_image(mask).max(axis=2) if mask else np.zeros(each.shape)
+    for each, path in zip(inspected, paths, strict=True):
+        if path in missing:
+            continue
+        marked = images.read_mask(mask) if (mask := masks.get(path)) else np.zeros(each.shape, bool)
         if marked.shape != each.shape:
             raise InputError(
                 f"{mask} has not the size of its image, {each.shape[1]} x {each.shape[0]}"
             )
-        counts.add(each.heat_map(), marked > marked.max() / 2)
+        counts.add(each.heat_map(), marked)
     return {"Pixel AUC": counts.auc, "Per-region overlap (AUPRO)": counts.region_overlap}
 
 
@@ -75,8 +71,8 @@ class Defects(Detection[DefectModel]):
 
     def measure(self, found: Predictions, normal: str | None) -> Evaluation:
         truth, paths = found.batch.is_novel(normal), list(map(Path, found.items))
-        whole = measure_alarms(truth, found.answers, "Defects caught")
         pixels = _measure_pixels(cast(list[Inspection], found.seen), paths, truth)
+        whole = measure_alarms(truth, found.answers, "Defects caught")
         return dataclasses.replace(whole, measures=whole.measures | pixels)
 
     def promise(self) -> str:
@@ -89,7 +85,7 @@ class Defects(Detection[DefectModel]):
 
     def describe(self) -> list[str]:
         model, state = self.learner, self.learner.state
-        details = list(map(str, model.backbones))
+        details = [*sentences.depth(state.tones), *map(str, model.backbones)]
         count = len(state.parts)
         parts = state.parts.max() + 1
         if isinstance(state.patcher, RopeBlocks):
