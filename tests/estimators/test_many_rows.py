@@ -12,7 +12,7 @@ from jaxfew import gp, kernels, store
 from jaxfew.estimators import GPClassifier, OneClassGP, classifier
 from jaxfew.estimators.novelty import detector, leaving_out
 from jaxfew.gp import tiled
-from jaxfew.readers import Table, read_blocks, read_table
+from jaxfew.readers import Table, cells, read_blocks, read_table
 from jaxfew.service import source
 from tests.checks import assert_close
 
@@ -88,7 +88,9 @@ def test_blocks_add_up_to_the_table(name, frame, tmp_path):
         and (joined.rows == whole.rows).all()
         and joined.decimal == whole.decimal
     )
-    assert all((joined.columns[each] == whole.columns[each]).all() for each in whole.columns)
+    for each in whole.columns:
+        read = cells.numbers if cells.holds_numbers(whole, each) else Table.text
+        assert (read(joined, each) == read(whole, each)).all()
 
 
 def test_commands_stream_a_large_table(run, frame, monkeypatch, tmp_path):

@@ -40,3 +40,7 @@ def test_every_estimator_and_format_has_a_kept_model():
     formats = {int(name.split("_")[0].removeprefix("format")) for name in RECORD["expected"]}
     assert kinds == set(store.schema.models())
     assert formats == set(range(1, store.FORMAT_VERSION + 1))
+
+
+def test_the_roles_of_a_model_from_the_command_line_move_to_its_columns():
+    assert store.load(KEPT / "format3_one_class.model").roles_["serial"] == "identifier"
