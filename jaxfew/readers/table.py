@@ -125,9 +125,13 @@ class Table:
     def stack(cls, parts: list[Self]) -> Self:
         """The rows of tables that have the same columns."""
 
+        def written(part: Self, name: str) -> np.ndarray:
+            commas = part.decimal == "," and part.columns[name].dtype != TEXT
+            return np.strings.replace(part.text(name), ".", ",") if commas else part.text(name)
+
         def joined(name: str) -> np.ndarray:
             text = any(p.columns[name].dtype == TEXT for p in parts)
-            return np.concatenate([p.text(name) if text else p.columns[name] for p in parts])
+            return np.concatenate([written(p, name) if text else p.columns[name] for p in parts])
 
         columns, names = {name: joined(name) for name in parts[0].columns}, None
         units: dict[str, str] = {}
