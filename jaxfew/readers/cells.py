@@ -10,7 +10,7 @@ import numpy as np
 from jaxfew.errors import InputError
 from jaxfew.readers.table import TEXT, Table, fold, tidy
 
-_GAPS = {"", "na", "n/a", "n.a.", "#n/a", "nan", "<na>", "null", "none", "-", "--", "?"}
+_GAPS = {"", "na", "n/a", "n.a.", "#n/a", "nan", "<na>", "null", "none", "-", "--", "?", "\\n"}
 _WORDS = {"true": 1.0, "false": 0.0, "inf": np.inf, "+inf": np.inf, "-inf": -np.inf}
 _WORDS |= {"infinity": np.inf, "-infinity": -np.inf, "∞": np.inf, "-∞": -np.inf}
 _DASHES = str.maketrans(
@@ -34,11 +34,13 @@ _WITH_UNIT = re.compile(
 _ONE_UNIT = re.compile(
     r"(?P<sign>[+-]?)(?P<before>[A-Z]{0,2}[$€£¥₹]|USD|EUR|GBP|CHF|) ?"
     r"(?P<number>[+-]?[.,]?\d(?:[\d., ']*\d)?(?:[eE][+-]?\d+)?) ?"
-    r"(?P<after>[^\d\s.,:_+±'-][^\d_±+-]{0,9}\d?|)"
+    r"(?P<after>(?<= )1/\w{1,4}|[^\d\s.,:/_+±'-][^\d_±+-]{0,9}\d?|)"
 )
 _DURATION = re.compile(
     r"(?:(-?\d{1,9}) days?,? \+?)?(-?)(?:(\d{1,9}):)?(\d{1,9}):([0-5]\d(?:[.,]\d+)?)"
 )
+_SPELLED_DURATION = re.compile(r"(\d{1,9}) ?([dhm])(?:in)? ?(\d\d?) ?([hms])(?:in)?")
+_SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _TIME = r"\d{1,2}:\d\d(?::\d\d(?:[.,]\d+)?)? ?(?:[ap]m)? ?(?:z|[a-z]{2,3}[tc]|[+-]\d\d(?::?\d\d)?)?"
 _DAY = (
@@ -56,7 +58,7 @@ def _plain(cell: str) -> str:
     if PLAIN_NUMBER.fullmatch(cell):
         return cell.lower()
     cell = tidy(cell).casefold().translate(_DASHES) if len(cell) <= _LONGEST else "text"
-    negative = _OTHER_NEGATIVES.fullmatch(cell)
+    negative = _OTHER_NEGATIVES.fullmatch(cell := re.sub(r"^([+-]) (?=\d)", r"\1", cell))
     return f"-{negative[1] or negative[2]}" if negative else cell
 
 
@@ -91,7 +93,9 @@ def spelling(cell: str) -> str:
 
 
 def seconds(cell: str) -> float | None:
-    """The length of a duration such as 1:23, 0:01:23.5 or "2 days, 3:00:00"."""
+    """The length of a duration such as 1:23, 0:01:23.5, "2h 35m" or "2 days, 3:00:00"."""
+    if found := _SPELLED_DURATION.fullmatch(cell.strip()):
+        return float(int(found[1]) * _SECONDS[found[2]] + int(found[3]) * _SECONDS[found[4]])
     if not (found := _DURATION.fullmatch(cell.strip())):
         return None
     days, sign, *parts = found.groups()
@@ -131,7 +135,8 @@ def _split_unit(cell: str) -> tuple[str, str]:
     if PLAIN_NUMBER.fullmatch(cell):
         return cell, ""
     text = tidy(cell[: _LONGEST + 1]).translate(_DASHES)
-    text = f"-{text[1:-1]}" if text.startswith("(") and text.endswith(")") else text
+    # Accounting formats put a loss in brackets, and write a dash for 0.
+    text = re.sub(r"^([$€£¥]? ?)\((.*)\)$", r"-\1\2", re.sub(r"^([$€£¥]) ?-$", r"\g<1>0", text))
     found = _ONE_UNIT.fullmatch(text)
     if found is None or not (unit := found["before"] + found["after"]):
         return cell, ""
@@ -171,7 +176,9 @@ def _parse(table: Table, name: str) -> tuple[np.ndarray, str]:
             problems[index] = f"may be {either}; name the decimal mark with --decimal"
         elif filled[index]:
             advice = (
-                "give the whole column one unit" if units[index] else "correct or empty the cell"
+                "give the whole column one unit, or pass it as a --category"
+                if units[index]
+                else "correct or empty the cell, or --ignore the column"
             )
             problems[index] = f"is not a number; {advice}"
     if problems:

@@ -69,7 +69,7 @@ def _whole_lines(file: IO[str], size: int, more: int = 1) -> str:
         quotes += parts[-1].count('"')
         if len(parts[-1]) == _LONGEST_LINE:
             raise InputError(f"a line has more than the limit of {_LONGEST_LINE:,} characters")
-    if "\0" in (text := "".join(parts)):
+    if "\0" in (text := "".join(parts).rstrip("\0")):  # A power cut can leave some at the end.
         raise InputError("this is not a text table, since it holds NUL characters")
     return text
 

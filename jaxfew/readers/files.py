@@ -31,10 +31,9 @@ def _read_parquet(path: Path, cells: int, limit: int | None) -> Iterator[Table]:
         with parquet.ParquetFile(path) as file:
             schema, before = file.schema_arrow, 0
             check_size(0 if limit is None else file.metadata.num_rows, len(schema), limit)
-            # pandas stores its index last, and under a made-up name if it has none.
+            # pandas stores its index last.
             index = (schema.pandas_metadata or {}).get("index_columns", [])
-            names = [n for n in schema.names if not n.startswith("__index_level_")]
-            names.sort(key=lambda name: name not in index)
+            names = sorted(schema.names, key=lambda name: name not in index)
             for batch in file.iter_batches(max(cells // max(len(names), 1), 1)):
                 table = read_frame(pa.Table.from_batches([batch]).select(names))
                 yield dataclasses.replace(table, rows=table.rows + before + 1)

@@ -49,6 +49,9 @@ def read_frame(frame: Any, roles: dict[str, str] | None = None) -> Table:
         raise InputError("more than one column has the same name; rename them") from error
     if not isinstance(found, nw.DataFrame):
         found = found.collect() if found is not frame else nw.from_arrow(frame, backend="pyarrow")
+    # pandas hands Arrow its unnamed index as a column.
+    if indices := [name for name in found.columns if str(name).startswith("__index_level_")]:
+        found = found.drop(indices)
     if not min(found.shape):
         raise InputError(f"the frame has the shape {found.shape}; it needs a row and a column")
     check_size(*found.shape)

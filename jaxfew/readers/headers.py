@@ -16,6 +16,7 @@ _UNIT = re.compile(
     r"|[pnuμmcdhkg]?(?:[mgslavwnjkcfhtω]|hz|pa|bar|wh|ah|va|ohms?|mol|rad|volts?|amps?|watts?)[23]?"
     r"|sec|min|max|avg|in|inch|ft|lbs?|psi|rpm|pp[mb]|db\w?|lux|pcs|counts?|a\.u\.|eur|usd"
     r"|(?:milli|kilo)?(?:seconds|met(?:er|re)s|grams)|years|days|float\d*|int\d*|double|numeric"
+    r"|celsius|fahrenheit|kelvin|percent|second|ampere"
 )
 
 
@@ -96,17 +97,21 @@ class _Search:
         many = len(earlier) > 2 and (len(earlier) > 9 or self.pattern.valued[0])
         return int(earlier[0]) if many or any(map(self.is_usual, earlier.tolist())) else first
 
-    def unit_share(self, row: int) -> float:
+    def holds_units(self, row: int, least: int = 2) -> bool:
+        """One name in a header may look like a unit, as "t" does."""
         own = self.grid.texts[row, self.pattern.numeric & (self.grid.kinds[row] != Kind.GAP)]
-        return sum(bool(_UNIT.fullmatch(fold(cell[:30]))) for cell in own) / max(len(own), 1)
+        units = sum(bool(_UNIT.fullmatch(fold(cell[:30]))) for cell in own)
+        return units >= max(min(least, len(own)), len(own) / 2.5, 1)
 
     def is_header_line(self, row: int) -> bool:
         """Whether a line below the header holds units or a marker, and cannot be an example."""
         found, usual, texts = self.found, self.pattern.kinds, self.grid.texts[row]
+        if self.lines[row].cells == ["#"]:
+            return True
         if found.values[row] or found.faults[row] or not self.pattern.numeric.any():
             return False
         named, filled = usual == Kind.WORD, self.grid.kinds[row] != Kind.GAP
-        if self.unit_share(row) >= 0.5 or (usual == Kind.DATE).any():
+        if self.holds_units(row, 1) or (usual == Kind.DATE).any():
             return True
         if named.any() or not filled.any():
             return bool(found.foreign[row] or (named.any() and not filled[named].any()))
@@ -144,13 +149,13 @@ class _Search:
                 return None
         top = last
         while top and not self.clean[top - 1] and not markers[top - 1]:
-            if lines[top - 1].number + 1 < lines[top].number and self.unit_share(top) <= 0.5:
+            if lines[top - 1].number + 1 < lines[top].number and not self.holds_units(top):
                 break
             top -= 1
 
         def merit(row: int) -> tuple[bool, bool, float, int]:
             """Group names and units repeat or leave gaps. Of equal lines the lower one wins."""
-            own, units = self.grid.texts[row], self.unit_share(row) > 0.5
+            own, units = self.grid.texts[row], self.holds_units(row)
             names = {*own[(self.pattern.kinds != Kind.GAP) & (self.grid.kinds[row] != Kind.DATE)]}
             distinct = (len(names - {""}) + (own[0] == "" != own[-1])) * (0.6 if units else 1)
             numbered = not found.foreign[row] and re.search(r"\d", own[0])  # As "P-1" is.
@@ -210,7 +215,13 @@ def find_top(
         return Top(None, top, search.pattern) if header == 0 else Top(top, top + 1, search.pattern)
     first = search.first_example() if search.main.any() else len(lines)
     if known.any():
-        row = search.last_above(max(first, int(known.argmax()) + 1), known)
+        # Queries may stand under an earlier header, as when a logger restarts with more channels.
+        earliest = (
+            search.clean & ~search.found.foreign & (search.places > known.argmax())
+        ).argmax()
+        row = search.last_above(
+            max(min(first, int(earliest) or first), int(known.argmax()) + 1), known
+        )
     else:
         row = search.line_of_names(first) if header is None else None
     if row is None:

@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 import re
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
@@ -12,7 +13,7 @@ from jaxfew.errors import InputError
 from jaxfew.readers import cells
 from jaxfew.readers.headers import find_top
 from jaxfew.readers.lines import Comparison, Grid, Line, Pattern
-from jaxfew.readers.table import TEXT, Table, check_size
+from jaxfew.readers.table import TEXT, Table, check_size, quote_all
 
 _SPACED = re.compile(r"[-+.\deE]+(?: +[-+.\deE]+)+")
 _MOST_AROUND = 2000  # Lines above the table, or below it.
@@ -97,12 +98,38 @@ def _footer_start(lines: Sequence[Line], pattern: Pattern) -> int:
     return len(lines) - (len(tail) - int(opening.argmax())) * bool(opening.any())
 
 
+def _names(header: list[str] | None, above: list[str], used: list[int]) -> list[str]:
+    """A name that repeats gets that of its group, from the line above."""
+    if header is None:
+        return [f"x{index}" for index in range(len(used))]
+    groups = dict(
+        enumerate(itertools.accumulate(above, lambda last, own: own or last, initial=""), -1)
+    )
+    counts, last = Counter(header), above[-1] if above[1:] else ""
+    given = {
+        place: f"{groups.get(place, last)} {name}".strip() if name and counts[name] > 1 else name
+        for place, name in enumerate(header)
+    }
+    return [given.get(place, "").removeprefix("# ") or f"column {place + 1}" for place in used]
+
+
+def _blank_lines(lines: Sequence[Line]) -> list[str]:
+    """A spreadsheet writes a row without values as a blank line, which gets no answer."""
+    below = [
+        own.number
+        for last, own in itertools.pairwise(lines)
+        if (gap := own.number - last.number - 1) and gap > "".join(last.cells).count("\n")
+    ]
+    return [f"passed over blank lines above row {quote_all(below)}"] * bool(below)
+
+
 @dataclasses.dataclass(frozen=True)
 class Layout:
     """What the top of a table says about all of its rows."""
 
     header: list[str] | None
     width: int
+    names: list[str]
     used: list[int]
     """The positions of the columns that have a name or any value."""
     decimal: str | None
@@ -127,7 +154,10 @@ class Layout:
             if len(used) < min(width, len(line.cells)) or max(used, default=-1) >= len(used):
                 used.update(itertools.compress(range(width), line.cells))
         decimal = hints.decimal or _decimal(examples, separator)
-        layout = cls(header, width, sorted(used), decimal, pattern)
+        above = lines[row - 1].cells if row and lines[row - 1].fields <= width else []
+        layout = cls(
+            header, width, _names(header, above, sorted(used)), sorted(used), decimal, pattern
+        )
         notes = _passed_over(lines[: start if row is None else row], "above the table")
         if row is None:
             notes.append(f"found no header, and read {len(used)} columns")
@@ -136,13 +166,6 @@ class Layout:
         table, faults = layout.block(examples, False)
         notes += _passed_over(body[len(examples) :], "below the table")
         return layout, Block(table.noting(*notes), faults)
-
-    @property
-    def names(self) -> list[str]:
-        if self.header is None:
-            return [f"x{index}" for index in range(len(self.used))]
-        given = dict(enumerate(self.header))
-        return [given.get(c, "").removeprefix("# ") or f"column {c + 1}" for c in self.used]
 
     def table(self, columns: Sequence[np.ndarray], rows: np.ndarray) -> Table:
         named = self.header is not None
@@ -182,4 +205,5 @@ class Layout:
             for number, own, fields in lines[:end]
             if fields < needed or len(own) > size or any(own[c] for c in unused if c < len(own))
         }
-        return Block(table.noting(*_passed_over(lines[end:], "below the table")), faults)
+        notes = _blank_lines(lines[:end]) + _passed_over(lines[end:], "below the table")
+        return Block(table.noting(*notes), faults)

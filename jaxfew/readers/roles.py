@@ -96,6 +96,8 @@ def role(table: Table, name: str) -> str:
         return "category"
     if column.dtype != TEXT:
         return _numeric_role(cells.numbers(table, name), words)
+    if re.fullmatch(r"column \d+", name) and np.mean(column == "") > 0.5:
+        return "ignored"  # Without a name, a few cells are remarks beside the table.
     if table.decimal in (".", None) and (values := cells.plain_numbers(column)) is not None:
         return _numeric_role(values[~np.isinf(values)], words)
     sample = [cell for cell in cells.sample(column)[:200].tolist() if not cells.is_gap(cell)]

@@ -20,8 +20,11 @@ _STATISTICS: dict[str, list[Callable[[np.ndarray], float]]] = {
     r"sd|std|stdev|stddev|deviation": [np.std, functools.partial(np.std, ddof=1)],
     r"count|n": [len],
 }
-_LIMITS = r"usl|lsl|(?:upper|lower) (?:spec )?limit"
-_ANY = re.compile(rf"\b(?:{'|'.join([*_STATISTICS, _LIMITS])}|nominal|tolerance)\b")
+_LIMITS = r"usl|lsl|(?:upper|lower) (?:spec )?(?:limit|tol\.?|tolerance)"
+# One of these alone may well name an example.
+_TARGETS = r"nominal|tolerance"
+_UNCHECKED = r"range|variance|cv|rsd(?: ?%)?|[cp]pk?|coefficient of variation|standard deviation"
+_ANY = re.compile(rf"\b(?:{'|'.join([*_STATISTICS, _LIMITS, _TARGETS, _UNCHECKED])})\b")
 _MOST_LABELLED = 200  # More rows than this with one such word are a category.
 
 
@@ -103,11 +106,11 @@ def drop_summaries(table: Table, every_row: bool, last_block: bool) -> Table:
             # Among the examples, only a sum is unlikely to match by chance.
             if re.search(rf"\b(?:{words})\b", label) and (words is _TOTAL or (alone and row > last))
         ]
-        # Without limits beside them, "nominal" and "tolerance" may well name examples.
         others = set(labels.values()) - {label}
         beside = any(re.match(_LIMITS, each) or not every_row for each in others)
         closing = row > last > 0 and last_block and not every_row
-        evident_words = [_LIMITS, *["nominal|tolerance"] * beside, *[_TOTAL] * closing]
+        evident_words = [_LIMITS, *[_TARGETS] * beside, *[_TOTAL] * closing]
+        evident_words += [*_STATISTICS, _UNCHECKED] * (closing and last < len(table) - 2)
         leading = next(filter(None, (as_text(own[row]) for own in table.columns.values())), "")
         evident = alone and re.fullmatch(rf"(?:{'|'.join(evident_words)}):?", leading.casefold())
         spans = above, above[above >= block]

@@ -43,6 +43,8 @@ class Run:
         files = [each.resolve() for each in (wanted.output, wanted.report) if each]
         if len(set(files)) < len(files) and not is_stream(cast(Path, wanted.report)):
             raise InputError("-o and --report name the same file")
+        if wanted.output and wanted.output.suffix.casefold() in (".xlsx", ".xls", ".parquet"):
+            raise InputError(f"the output is CSV, so it cannot go into {wanted.output}")
         if wanted.maps is not None and not isinstance(task, Defects):
             raise InputError("--maps is for models from `fit defects`")
         if wanted.window is not None and (wanted.report or not isinstance(task.model, ImageModel)):

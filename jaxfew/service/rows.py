@@ -90,8 +90,12 @@ class Rows:
             raise InputError(f"column {column!r} marks no row as {'novel' if novel else 'normal'}")
         return self.keep(kept, f"labelled {'normal' if novel else 'novel'}").usable()
 
-    def refuse_doubtful_labels(self) -> None:
+    def check_guessed_labels(self) -> None:
         """A column of 0 and 1 that is called "class" may well describe the examples."""
+        for name in named(self.assigned, "category"):
+            kinds = set(map(fold, set(self.table.text(name).tolist())))
+            if kinds <= (labels.NORMAL | labels.NOVEL) - labels.VAGUE and kinds & labels.NOVEL:
+                note(f"every value in column {name!r} counts as normal; for verdicts, pass --label")
         column = None if self.label else roles.label_of(self.table, self.assigned)
         if column is None or (most := _MOST_NOVEL.get(fold(column))) is None:
             return

@@ -58,6 +58,7 @@ def in_every_form(frame, folder, rng):
     yield from (read_table(folder / f"a.{kind}") for kind in ("csv", "txt", "parquet", "xlsx"))
     yield from (shuffled(), pl.from_pandas(shuffled()), pa.table(shuffled()))
     yield pl.from_pandas(shuffled()).lazy()
+    yield pa.Table.from_pandas(shuffled().set_axis(rng.permutation(99)[: len(frame)]))
     yield shuffled().assign(when=frame["when"].dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo"))
     yield pd.read_csv(folder / "a.csv")
 

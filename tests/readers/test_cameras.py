@@ -196,3 +196,10 @@ def test_any_value_but_zero_marks_a_flaw(tmp_path):
         tiff(tmp_path / f"{dtype}.tif", regions.astype(dtype))
     for path in find_images(tmp_path):
         assert (read_mask(path) == (regions > 0)).all(), path
+
+
+def test_a_stack_behind_one_page_header_is_not_read_as_its_first_image(tmp_path, rng):
+    stack = rng.integers(0, 255, (2, 20, 20), np.uint8)
+    tifffile.imwrite(tmp_path / "stack.tif", stack, imagej=True, truncate=True)
+    with pytest.raises(ValueError, match="only one page header"):
+        read_image(tmp_path / "stack.tif")

@@ -37,6 +37,15 @@ EXPORTS = {
         "[Setup]\nGain,4\nRate,1000\n[Data]\ntemp,load,flow\n" + body() + "[End]\nChecksum,AF31\n",
         "lines 18 to 19 below",
     ),
+    "spelled units": (
+        "temp,load,flow\nCelsius,percent,ccm\n" + body("+ {0},{1},{2}") + "\0" * 50,
+        "line 2 between",
+    ),
+    "lone hash": ("# Station 9\n#\n# temp,load,flow\n#\n" + body(), "line 4 between"),
+    "blank row": (
+        f"temp,load,flow\n{body(values=VALUES[:6])},,\n{body(values=VALUES[6:])}",
+        "blank lines above row 9",
+    ),
     "comments": ("# rig 4, bay 2\n# gain: 4\n# temp,load,flow\n" + body(), "lines 1 to 2 above"),
     "long preamble": (
         "".join(f"Setting {i},{i * 3}\n" for i in range(40)) + "\ntemp,load,flow\n" + body(),
@@ -130,6 +139,24 @@ def test_what_fuzzing_found(read, content):
     assert len(read(content)) == len(content.splitlines()) - content.startswith("a")
 
 
+def test_queries_under_an_earlier_header_are_not_passed_over(read):
+    content = f"temp,load,flow\n{body(values=VALUES[:2])}\ntemp,load,flow,volts\n"
+    with pytest.raises(InputError, match="row 5 has 4 fields where 3"):
+        read(content + body("{0},{1},{2},3.3"), expected=NAMES, every_row=True)
+
+
+def test_repeated_names_get_their_groups(read):
+    found = read("motor,,pump\ntemp,load,temp\n" + body())
+    assert measured(found, ["motor temp", "load", "pump temp"]).tolist() == VALUES.tolist()
+
+
+def test_tolerances_and_a_block_of_statistics_are_no_examples(read):
+    limits = "Nominal,20,55,3\nUpper Tol,2,9,1\nLower Tol,-2,-9,-1\n"
+    statistics = "Mean,20,55,3\nRange,4,11,1\nCpk,1.3,1.1,1.7\n"
+    found = read("part,temp,load,flow\n" + limits + body("P{n},{0},{1},{2}") + statistics)
+    assert measured(found).tolist() == VALUES.tolist()
+
+
 @pytest.mark.parametrize("names", [[2019, 2020, 2021], [450.5, 452.5, 454.5]])
 def test_years_and_wavelengths_name_columns(read, names):
     found = read(",".join(map(str, names)) + "\n" + body())
@@ -148,6 +175,9 @@ def test_a_doubtful_header_is_settled_by_the_option(read):
     [
         ("12.5%|7%|", [0.125, 0.07, np.nan]),
         ("$804.85|$1,200.00|($3.50)", [804.85, 1200, -3.5]),
+        ("$ (5.25)|$ -|$ 7.00", [-5.25, 0, 7]),
+        ("1506 1/min|\\N|998 1/min", [1506, np.nan, 998]),
+        ("2h 35m|1d 2h|3min 5s", [9300, 93600, 185]),
         ("3,5 kg|12 kg|-0,25 kg", [3.5, 12, -0.25]),
         ("1:23|0:59.5|1:00:02", [83, 59.5, 3602]),
     ],

@@ -41,7 +41,7 @@ class Detection(Task[Learner]):
 
     def learn(self, batch: Batch, how: Addition) -> Batch:
         if isinstance(batch, Rows) and not self.model.is_fitted and how.normal is None:
-            batch.refuse_doubtful_labels()
+            batch.check_guessed_labels()
         batch, model = batch.of_kind(how.novel, how.normal), self.model
         # Only rows are scored with their groups.
         groups = {"groups": batch.groups(False)} if isinstance(batch, Rows) else {}
