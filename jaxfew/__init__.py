@@ -11,6 +11,7 @@ __version__ = "0.4.0"
 
 _SUBPACKAGES = (
     "batching",
+    "episodes",
     "errors",
     "estimators",
     "features",

@@ -42,6 +42,12 @@ def widened(leaf: Any) -> Any:
     return leaf.astype("float32") if half else leaf
 
 
+def _opaque(leaf: Any) -> Any:
+    """Hide that a number may be a constant, or JAX 0.12 drops the sign of exp(-(c * d)) on CPUs."""
+    single = eqx.is_inexact_array(leaf) and leaf.size == 1
+    return jax.lax.optimization_barrier(leaf) if single else leaf
+
+
 def _split(tree: PyTree, is_traced: Callable[[Any], bool]) -> tuple[_Frame, list[Any]]:
     leaves, structure = jax.tree.flatten(tree)
     others = tuple(None if is_traced(leaf) else leaf for leaf in leaves)
@@ -66,7 +72,7 @@ def compiled(function: Callable[P, T]) -> Callable[P, T]:
     """
 
     def flat(frame: _Frame, arrays: list[Any]) -> tuple[_Frame, list[Any]]:
-        args, kwargs = frame.filled([*map(widened, arrays)])
+        args, kwargs = frame.filled([_opaque(widened(each)) for each in arrays])
         return _split(function(*args, **kwargs), eqx.is_array)
 
     flat.__name__ = getattr(function, "__name__", "compiled")

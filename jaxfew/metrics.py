@@ -7,6 +7,7 @@ so 0/1, -1/+1 and booleans all work. An undefined measure, or a NaN score, gives
 from typing import Any
 
 import chex
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, Real
 
@@ -111,7 +112,32 @@ def average_recognition_rate(
 def log_loss(
     labels: Int[Any, " n"], log_probabilities: Float[Any, "n classes"], mask: Mask = None
 ) -> Float[Array, ""]:
-    """The mean of minus the log probability of each example's own class."""
+    """The mean of minus the log probability of each example's own class.
+
+    It is NaN if an entry is above 0, as happens when probabilities are passed.
+    """
     kept = _kept(labels, log_probabilities[:, 0], mask)
     own = jnp.take_along_axis(log_probabilities, jnp.where(kept, labels, 0)[:, None], axis=1)
-    return -jnp.sum(jnp.where(kept, own[:, 0], 0)) / jnp.maximum(kept.sum(), 1)
+    loss = -jnp.sum(jnp.where(kept, own[:, 0], 0)) / jnp.maximum(kept.sum(), 1)
+    return jnp.where(jnp.any(kept[:, None] & (log_probabilities > 1e-5)), jnp.nan, loss)
+
+
+@compiled
+def mean_interval(
+    values: Real[Any, "n *rest"], confidence: Array | float = 0.95
+) -> tuple[Float[Array, "*rest"], Float[Array, "*rest"]]:
+    """The mean over the first axis, and the half width of its Student-t confidence interval.
+
+    Examples:
+        >>> [round(float(each), 3) for each in mean_interval(jnp.array([0.7, 0.8, 0.9]))]
+        [0.8, 0.248]
+    """
+    count, values = len(values), values.astype(jnp.result_type(values, float))
+
+    def halve(_: Array, ends: Array) -> Array:
+        square = jnp.exp(2 * ends.mean())
+        covered = jax.scipy.special.betainc(0.5, (count - 1) / 2, square / (count - 1 + square))
+        return ends.at[(covered > confidence).astype(int)].set(ends.mean())
+
+    logarithm = jax.lax.fori_loop(0, 40, halve, jnp.array([-12, 12], values.dtype)).mean()
+    return values.mean(axis=0), jnp.exp(logarithm) * values.std(axis=0, ddof=1) / count**0.5

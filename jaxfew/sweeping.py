@@ -1,5 +1,6 @@
 """Map a function over more tasks than fit in memory, on every device of every machine."""
 
+import dataclasses
 import math
 from collections.abc import Callable
 from typing import Any
@@ -20,6 +21,13 @@ def _is_key(leaf: Any) -> bool:
     return jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
 
 
+def _replicated(leaf: Any) -> Any:
+    """Tasks are picked by indexing, which needs an input that is not split over a mesh."""
+    if not isinstance(own := getattr(leaf, "sharding", None), NamedSharding):
+        return leaf
+    return jax.device_put(leaf, NamedSharding(own.mesh, PartitionSpec()))
+
+
 def _spread(leaf: Any, sharding: NamedSharding) -> jax.Array:
     """Every process holds the whole chunk, and gives its own devices their parts."""
     if _is_key(leaf):
@@ -28,14 +36,72 @@ def _spread(leaf: Any, sharding: NamedSharding) -> jax.Array:
     return jax.make_array_from_callback(leaf.shape, sharding, lambda part: leaf[part])
 
 
+@dataclasses.dataclass(frozen=True)
+class Swept:
+    """The results of a sweep over named axes. One array of them also works as that array.
+
+    `pandas.DataFrame(swept.columns())` has a row for each task, and
+    `xarray.Dataset(*swept.labelled())` a dimension for each axis.
+    """
+
+    values: PyTree
+    """What a sweep over the same inputs by position gives."""
+    axes: dict[str, PyTree]
+    grid: bool
+
+    def labelled(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The results and the coordinates, each by name as a pair of dimensions and values.
+
+        Results are named by their place in the pytree, or "value". An axis of keys or of
+        anything but plain numbers is numbered from 0.
+        """
+        leading, results, coordinates = [*self.axes] if self.grid else ["task"], {}, {}
+        for path, leaf in jax.tree.leaves_with_path(eqx.filter(self.values, eqx.is_array)):
+            name = jax.tree_util.keystr(path, simple=True, separator=".") or "value"
+            own = [f"{name}_{axis}" for axis in range(leaf.ndim - len(leading))]
+            results[name] = (leading + own, jax.device_get(leaf))
+        for name, axis in self.axes.items():
+            plain = eqx.is_array(axis) and axis.ndim == 1 and not _is_key(axis)
+            ticks = axis if plain else jnp.arange(count_rows(eqx.filter(axis, eqx.is_array)))
+            coordinates[name] = ([name] if self.grid else leading, jax.device_get(ticks))
+        return results, coordinates
+
+    def columns(self) -> dict[str, Any]:
+        """A flat array for each axis and result. A vector of results gives one for each entry."""
+        results, coordinates = self.labelled()
+        ticks = [values for _, values in coordinates.values()]
+        if self.grid:
+            places = jax.device_get(jnp.indices([*map(len, ticks)]))
+            ticks = [own[place.ravel()] for own, place in zip(ticks, places, strict=True)]
+        found = dict(zip(coordinates, ticks, strict=True))
+        for name, (_, values) in results.items():
+            each = values.reshape(len(ticks[0]), -1).T
+            found |= {f"{name}_{at}" if len(each) > 1 else name: x for at, x in enumerate(each)}
+        return found
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.values.shape
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.values[index]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        return self.values.__array__(dtype, copy=copy)
+
+
 def sweep(
     function: Callable[..., Any],
     *inputs: PyTree,
     grid: bool = False,
     memory: int = 2**30,
     progress: Callable[[int, int], Any] | None = None,
-) -> PyTree:
+    **axes: PyTree,
+) -> Any:
     """`jax.vmap(function)(*inputs)`, in chunks that are sharded over all devices.
+
+    Under `jax.set_mesh`, those are the devices of that mesh. If it has explicit axes, each
+    device runs every task, so leave such a mesh for speed.
 
     After `jax.distributed.initialize`, call it with the same arguments in every process,
     and each gets all results. A task that fails gives NaN or a status, and no other is
@@ -48,16 +114,45 @@ def sweep(
         grid: Run every combination. Results then have a leading axis for each input.
         memory: The bytes that a chunk may take on each device. One task always runs.
         progress: Called after each chunk, with the tasks done and their total.
+        **axes: Inputs by the names of the function's arguments, in place of `inputs`. The
+            result is then a `Swept`, which keeps those names.
 
     Examples:
         >>> sweep(jnp.multiply, jnp.arange(2), jnp.arange(3), grid=True).tolist()
         [[0, 0, 0], [0, 1, 2]]
     """
+    if inputs and axes:
+        raise TypeError("give the inputs of a sweep either all by position or all by name")
+    # A list of numbers is meant as an axis, and not as a pytree.
+    axes = {name: jnp.array(own) if _are_numbers(own) else own for name, own in axes.items()}
+
+    def task(*own: PyTree) -> PyTree:
+        return function(**dict(zip(axes, own, strict=True))) if axes else function(*own)
+
+    values = _run(task, inputs or tuple(axes.values()), grid, memory, progress)
+    return Swept(values, axes, grid) if axes else values
+
+
+def _are_numbers(axis: Any) -> bool:
+    return isinstance(axis, list | tuple | range) and all(isinstance(x, int | float) for x in axis)
+
+
+def _run(
+    function: Callable[..., Any],
+    inputs: tuple[PyTree, ...],
+    grid: bool,
+    memory: int,
+    progress: Callable[[int, int], Any] | None,
+) -> PyTree:
     arrays, static = eqx.partition(inputs, eqx.is_array)
+    arrays = jax.tree.map(_replicated, arrays)
     shape = tuple(map(count_rows, arrays)) if grid else (count_rows(arrays),)
     if not (total := math.prod(shape)):
         raise ValueError("there are no tasks to sweep")
-    mesh, by_task = Mesh(jax.devices(), ("tasks",)), PartitionSpec("tasks")
+    outer = jax.sharding.get_mesh()
+    mesh = Mesh(jax.devices(), ("tasks",)) if outer.empty else outer
+    # shard_map cannot close over arrays on explicit axes, so those do not share out the tasks.
+    by_task = PartitionSpec(None if mesh.explicit_axes else mesh.axis_names)
     other_results = []
 
     def one(task: PyTree) -> PyTree:
@@ -69,7 +164,10 @@ def sweep(
     sharded = jax.shard_map(
         jax.vmap(one), mesh=mesh, in_specs=by_task, out_specs=by_task, check_vma=False
     )
-    jitted = jax.jit(sharded, out_shardings=NamedSharding(mesh, PartitionSpec()))
+    jitted = jax.jit(
+        jax.vmap(one) if mesh.explicit_axes else sharded,
+        out_shardings=NamedSharding(mesh, PartitionSpec()),
+    )
 
     def chunk(start: int, size: int) -> PyTree:
         # The last task fills up the last chunk.
@@ -98,7 +196,8 @@ def sweep(
     for start in range(0, total, size * mesh.size):
         done = min(start + size * mesh.size, total)
         results = jax.block_until_ready(run(chunk(start, size)))
-        parts.append(jax.tree.map(lambda leaf: leaf.addressable_data(0), results))
+        local = jax.tree.map(lambda leaf: leaf.addressable_data(0), results)
+        parts.append(local if outer.empty else results)
         if progress is not None:
             progress(done, total)
 

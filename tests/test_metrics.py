@@ -3,6 +3,7 @@ import functools
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from scipy import stats
 from sklearn import metrics as reference
 
 from jaxfew import metrics
@@ -41,3 +42,16 @@ def test_special_scores_and_labels(measure):
     assert np.isnan(measure(labels, scores))
     assert measure(labels, scores, jnp.array([True, True, False])) == 1
     assert np.isnan(measure(jnp.zeros(3), jnp.arange(3.0)))
+
+
+def test_the_log_loss_of_probabilities_is_nan():
+    labels, probabilities = np.array([0, 1]), np.array([[0.9, 0.1], [0.0, 1.0]])
+    assert np.isnan(metrics.log_loss(labels, probabilities))
+
+
+@pytest.mark.parametrize(("count", "confidence"), [(2, 0.99), (10, 0.95), (600, 0.9)])
+def test_the_interval_of_a_mean_is_scipys(rng, count, confidence):
+    values = rng.normal(size=(count, 3))
+    mean, half = metrics.mean_interval(values, confidence)
+    expected = stats.t.interval(confidence, count - 1, values.mean(axis=0), stats.sem(values))
+    np.testing.assert_allclose([mean - half, mean + half], expected, rtol=1e-3, atol=1e-4)

@@ -6,6 +6,8 @@ import sys
 
 import jax
 import numpy as np
+import pandas as pd
+import xarray as xr
 
 import jaxfew
 from jaxfew import gp, kernels
@@ -20,6 +22,19 @@ if sys.argv[1:]:
     jax.distributed.initialize(address, 2, int(sys.argv[2]), coordinator_bind_address=address)
 from tests.test_sweeping import swept
 print(json.dumps([jax.device_count(), swept().tolist()]))
+"""
+ON_TWO_DEVICES = """
+import jax, jax.numpy as jnp, jaxfew
+from jaxfew.common.threads import map_threads
+from tests.test_sweeping import swept
+expected = swept().tolist()
+with jax.set_mesh(jax.make_mesh((2,), ("data",))):
+    offset = jnp.ones(3)
+    spread = jax.device_put(jnp.arange(4.0), jax.P("data"))
+    assert (jaxfew.sweep(lambda x: x + offset.sum(), spread) + spread).tolist() == [3, 5, 7, 9]
+    assert abs(swept() - jnp.array(expected))[:2].max() < 1e-3
+with jax.default_device(jax.devices()[1]):
+    assert {each.device.id for each in map_threads(jnp.ones, [1, 2])} == {1}
 """
 
 
@@ -48,6 +63,30 @@ def test_modules_go_in_and_come_out(rng):
     expected = gp.regress(kernels.Gaussian(0.5), X, y[1], 0.1).log_evidence
     assert posteriors.ok.all()
     assert_close(posteriors.log_evidence[1], expected, 1e-4)
+
+
+def test_named_axes_go_into_a_frame_or_a_dataset():
+    def task(gamma, noise):
+        posterior = gp.regress(kernels.Gaussian(gamma), X, np.sin(X), noise)
+        return {"evidence": posterior.log_evidence, "mean": gp.predict_mean(posterior, X[:2])}
+
+    swept = jaxfew.sweep(task, noise=[0.1, 1], gamma=GAMMAS[3:6], grid=True)
+    frame, dataset, expected = (
+        pd.DataFrame(swept.columns()),
+        xr.Dataset(*swept.labelled()),
+        task(7.0, 1.0),
+    )
+    assert frame.columns.tolist() == ["noise", "gamma", "evidence", "mean_0", "mean_1"]
+    row = np.hstack([1, 7, expected["evidence"], expected["mean"]])
+    assert_close(frame.iloc[5].to_numpy(), row, 1e-5)
+    assert_close(dataset["mean"].sel(gamma=7, noise=1).values, expected["mean"], 1e-5)
+    pairs = jaxfew.sweep(lambda a, b: a - b, b=range(3), a=np.full(3, 5))
+    assert np.asarray(pairs).tolist() == pairs.columns()["value"].tolist() == [5, 4, 3]
+
+
+def test_a_mesh_and_a_default_device_are_respected():
+    environment = os.environ | {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "2"}
+    subprocess.run([sys.executable, "-c", ON_TWO_DEVICES], env=environment, check=True)
 
 
 def test_four_devices_and_two_processes_give_the_same_numbers():

@@ -94,7 +94,11 @@ CALLS = {
     "metrics.overall_recognition_rate": "truth answers",
     "metrics.average_recognition_rate": "truth answers three",
     "metrics.log_loss": "truth logs",
+    "metrics.mean_interval": "scores",
+    "episodes.sample": "key labels three three",
     "optimize.minimize": "valley start",
+    "optimize.unconstrain": "kernel",
+    "optimize.constrain": "free",
     "jaxfew.sweep": "valley queries",
     "vision.grey": "photo",
     **{
@@ -143,6 +147,7 @@ def inputs(rows, side):
     d.photo = rng.random((side, side, 3), "float32")
     d.image, d.video = d.photo[..., 0].copy(), rng.random((24, side // 4, side // 4), "float32")
     d.places, d.words = rng.random((10 * rows, 2), "float32"), d.answers
+    d.free = jaxfew.optimize.unconstrain(d.kernel)
     d.shape, d.grid = "shape", (32, 32)
     return d
 

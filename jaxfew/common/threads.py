@@ -25,10 +25,12 @@ def map_threads(function: Callable[[Any], T], items: Sequence[Any]) -> Iterator[
     if len(items) == 1:
         yield function(items[0])
         return
-    x64, workers = jax.config.jax_enable_x64, min(count_cores(), _MOST_THREADS)
+    x64, device = jax.config.jax_enable_x64, jax.config.jax_default_device
+    workers = min(count_cores(), _MOST_THREADS)
 
     def run(item: Any) -> T:
-        with jax.enable_x64(x64):  # The setting does not reach other threads by itself.
+        # These settings do not reach other threads by themselves.
+        with jax.enable_x64(x64), jax.default_device(device):
             return function(item)
 
     with ThreadPoolExecutor(workers) as pool:

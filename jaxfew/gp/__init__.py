@@ -14,7 +14,7 @@ from jaxfew.gp.few_shot import tune_classifier
 from jaxfew.gp.inducing import choose_inducing
 from jaxfew.gp.intersection import SortedFeatures, regress_intersection
 from jaxfew.gp.laplace_approximation import laplace, laplace_gram
-from jaxfew.gp.likelihoods import GaussianNoise, Likelihood, Logistic, Probit
+from jaxfew.gp.likelihoods import GaussianNoise, Likelihood, Logistic, Poisson, Probit, StudentT
 from jaxfew.gp.low_rank import Condensed, regress_low_rank
 from jaxfew.gp.normal import probit_ratio
 from jaxfew.gp.posterior import Posterior
@@ -38,9 +38,11 @@ __all__ = [
     "GaussianNoise",
     "Likelihood",
     "Logistic",
+    "Poisson",
     "Posterior",
     "Probit",
     "SortedFeatures",
+    "StudentT",
     "choose_inducing",
     "classify",
     "ep",

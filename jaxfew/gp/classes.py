@@ -12,7 +12,7 @@ from jaxfew.compiling import compiled
 from jaxfew.gp import normal
 from jaxfew.gp.expectation_propagation import ep_gram
 from jaxfew.gp.laplace_approximation import laplace_gram
-from jaxfew.gp.likelihoods import Binary, GaussianNoise
+from jaxfew.gp.likelihoods import Binary, GaussianNoise, Likelihood
 from jaxfew.gp.posterior import Mask, Posterior, fit_rows
 from jaxfew.gp.prediction import predict
 from jaxfew.gp.regression import regress_gram
@@ -56,7 +56,7 @@ def infer_gram(
     inference: Inference = "regression",
     *,
     noise: Array | float = 0.01,
-    likelihood: Binary | None = None,
+    likelihood: Likelihood | None = None,
     mask: Mask | None = None,
 ) -> Posterior:
     """`regress_gram` with its `noise`, or `laplace_gram` or `ep_gram` with their `likelihood`."""
@@ -76,7 +76,7 @@ def classify(
     inference: Inference = "regression",
     *,
     noise: Array | float = 0.01,
-    likelihood: Binary | None = None,
+    likelihood: Likelihood | None = None,
     mask: Mask | None = None,
 ) -> Posterior:
     """Fit each of the classes 0, 1, ... against all others, with the joint evidence (2.119).
@@ -137,7 +137,9 @@ def per_class(mean: Array) -> PerClass:
 def class_moments(posterior: Posterior, mean: Array, variance: Array) -> tuple[PerClass, PerClass]:
     """From the latent moments, a column per class, with the likelihood's noise added."""
     mean, variance = per_class(mean), variance.reshape(len(mean), -1)
-    noise = posterior.likelihood.noise_variance.astype(mean.dtype)
+    if not isinstance(likelihood := posterior.likelihood, Binary | GaussianNoise):
+        raise TypeError(f"a posterior with the likelihood {likelihood!r} has no classes")
+    noise = likelihood.noise_variance.astype(mean.dtype)
     return mean, jnp.broadcast_to(variance + noise, mean.shape)
 
 

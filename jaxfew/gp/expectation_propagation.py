@@ -10,7 +10,7 @@ from jaxtyping import Array, Float
 from jaxfew import linalg
 from jaxfew.compiling import compiled
 from jaxfew.gp import sites
-from jaxfew.gp.likelihoods import Binary, Probit, slope_and_curvature
+from jaxfew.gp.likelihoods import Binary, Likelihood, Probit, slope_and_curvature
 from jaxfew.gp.posterior import Mask, Posterior, fit_rows
 from jaxfew.gp.sites import Labels, Vector
 from jaxfew.kernels.base import Inputs, Kernel
@@ -33,7 +33,7 @@ class _Cavities(NamedTuple):
 class _Problem(NamedTuple):
     gram: Square
     y: Vector
-    likelihood: Binary
+    likelihood: Likelihood
     mask: Mask
 
     def log_normalisers(self, mean: Vector, variance: Vector) -> Vector:
@@ -46,10 +46,15 @@ class _Problem(NamedTuple):
         mean = matmul(self.gram, weights) - variance * weights
         return _Cavities(conditioned, weights, mean, variance)
 
+    def slopes(self, cavities: _Cavities) -> tuple[Vector, Vector]:
+        return slope_and_curvature(
+            lambda mean: self.log_normalisers(mean, cavities.variance), cavities.mean
+        )
+
     def matched(self, cavities: _Cavities) -> Sites:
         """The sites that give each cavity the moments that its true likelihood would."""
         _, _, mean, variance = cavities
-        slope, curvature = slope_and_curvature(lambda m: self.log_normalisers(m, variance), mean)
+        slope, curvature = self.slopes(cavities)
         curvature = jnp.maximum(curvature, 0)
         kept = jnp.maximum(1 - variance * curvature, jnp.finfo(mean.dtype).eps)
         return jnp.stack([curvature, slope + mean * curvature]) / kept
@@ -140,7 +145,7 @@ def _log_evidence_jvp(primals: Any, tangents: Any) -> tuple[Array, Array]:
     return _log_evidence(*primals), through_gram + through_likelihood
 
 
-def _ep(gram: Square, y: Vector, likelihood: Binary, mask: Mask) -> sites.Approximation:
+def _ep(gram: Square, y: Vector, likelihood: Likelihood, mask: Mask) -> sites.Approximation:
     problem = _Problem(gram, y, likelihood, mask)
     found = _find_sites(jax.lax.stop_gradient(problem))
     current = jax.lax.custom_root(
@@ -151,14 +156,15 @@ def _ep(gram: Square, y: Vector, likelihood: Binary, mask: Mask) -> sites.Approx
     )
     cavities = problem.cavities(current)
     log_evidence = _log_evidence(problem, current, cavities)
-    return sites.Approximation(
-        log_evidence, found.converged, cavities.weights, cavities.conditioned
-    )
+    converged = found.converged
+    if not isinstance(likelihood, Binary):  # Its sites may need a negative precision.
+        converged &= jnp.all(problem.slopes(cavities)[1] * cavities.variance > -1e-2)
+    return sites.Approximation(log_evidence, converged, cavities.weights, cavities.conditioned)
 
 
 @compiled
 def ep_gram(
-    gram: Square, y: Labels, likelihood: Binary | None = None, *, mask: Mask | None = None
+    gram: Square, y: Labels, likelihood: Likelihood | None = None, *, mask: Mask | None = None
 ) -> Posterior:
     """`ep` on a Gram matrix. Predict from it with `predict_gram`."""
     return sites.approximate(_ep, gram, y, likelihood or Probit(), mask)
@@ -169,13 +175,14 @@ def ep(
     kernel: Kernel,
     x: Inputs,
     y: Labels,
-    likelihood: Binary | None = None,
+    likelihood: Likelihood | None = None,
     *,
     mask: Mask | None = None,
 ) -> Posterior:
-    """Classify with expectation propagation. The arguments are those of `laplace`.
+    """Expectation propagation. The arguments are those of `laplace`.
 
     It is slower than `laplace`, and its probabilities and evidence are closer to the
-    exact ones, most of all when the kernel is large.
+    exact ones, most of all when the kernel is large. It needs a likelihood whose logarithm
+    is concave; where it meets one that is not, `ok` is false.
     """
     return fit_rows(lambda gram: ep_gram(gram, y, likelihood, mask=mask), kernel, x, mask)

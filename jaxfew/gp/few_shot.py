@@ -79,7 +79,9 @@ def tune_classifier(
         def log_prior(params: Any) -> Array:
             return prior(params[0]) - (jnp.log(params[1] / noise) / 0.6) ** 2 / 2
 
-        options = {"criterion": lambda posterior: _regression_loss(posterior, y, labels)}
+        options: dict[str, Any] = {
+            "criterion": lambda posterior: _regression_loss(posterior, y, labels)
+        }
     else:
         amplitude = _LATENT_VARIANCE / size
         start, options = amplitude * kernel + jnp.ones_like(size), {}
@@ -91,7 +93,7 @@ def tune_classifier(
 
     if max_steps == 0:
         return start, noise
-    options |= {"log_prior": log_prior, "max_steps": max_steps, "tolerance": 3e-4}  # type: ignore[dict-item]
+    options |= {"log_prior": log_prior, "rescale": False, "max_steps": max_steps, "tolerance": 3e-4}
     return tune(
         start, x, y, inference, noise=noise, likelihood=likelihood, mask=mask, **options
     ).params

@@ -11,15 +11,15 @@ from jaxtyping import Array
 from jaxfew import linalg
 from jaxfew.compiling import compiled
 from jaxfew.gp import sites
-from jaxfew.gp.likelihoods import Binary, Probit, slope_and_curvature
+from jaxfew.gp.likelihoods import Binary, Likelihood, Probit, slope_and_curvature
 from jaxfew.gp.posterior import Mask, Posterior, fit_rows
 from jaxfew.gp.sites import Labels, Vector
 from jaxfew.kernels.base import Inputs, Kernel
 from jaxfew.linalg import Square, matmul
 
-_MOST_STEPS = 60
+_MOST_STEPS = 200
 # Newton's step is too short while margins grow, and too long when labels conflict.
-_LENGTHS = (4, 2.8, 2, 1.4, 1, 0.7, 0.5, 0.25, 0.1, 0.03, 0.01, 1e-3)
+_LENGTHS = (4, 2.8, 2, 1.4, 1, 0.7, 0.5, 0.25, 0.1, 0.03, 0.01, 1e-3, 1e-4, 1e-5, 1e-7)
 
 
 class _Problem(NamedTuple):
@@ -27,7 +27,7 @@ class _Problem(NamedTuple):
 
     gram: Square
     y: Vector
-    likelihood: Binary
+    likelihood: Likelihood
     mask: Mask
 
     def log_likelihoods(self, latent: Vector) -> Vector:
@@ -58,7 +58,7 @@ def _find_mode(problem: _Problem) -> _Newton:
 
     def step(state: _Newton) -> _Newton:
         slope, curvature = problem.derivatives(state.weights)
-        root = sites.site_root(curvature)
+        root = sites.site_root(jnp.abs(curvature))  # So that a step also climbs where it is convex.
         factor, _ = linalg.cholesky(linalg.add_diagonal(root[:, None] * gram * root, 1.0))
         state = state._replace(root=root, factor=factor)
         # Solving for the change, not the new weights, lets each step mend earlier rounding.
@@ -86,7 +86,7 @@ def _find_mode(problem: _Problem) -> _Newton:
     return jax.lax.while_loop(unfinished, step, start)
 
 
-def _laplace(gram: Square, y: Vector, likelihood: Binary, mask: Mask) -> sites.Approximation:
+def _laplace(gram: Square, y: Vector, likelihood: Likelihood, mask: Mask) -> sites.Approximation:
     problem = _Problem(gram, y, likelihood, mask)
     mode = _find_mode(jax.lax.stop_gradient(problem))
 
@@ -95,6 +95,11 @@ def _laplace(gram: Square, y: Vector, likelihood: Binary, mask: Mask) -> sites.A
 
         Solving it by a difference, as the steps do, would cancel for a large kernel.
         """
+        if not isinstance(likelihood, Binary):  # W may be negative, and then has no root S.
+            curvature = problem.derivatives(mode.weights)[1]
+            matrix = linalg.add_diagonal(curvature[:, None] * gram, 1.0)
+            solvers = [lambda _, b, own=own: jnp.linalg.solve(own, b) for own in (matrix, matrix.T)]
+            return jax.lax.custom_linear_solve(jacobian, vector, *solvers)
         factor = mode.factor, True
         return jax.lax.custom_linear_solve(
             jacobian,
@@ -113,7 +118,7 @@ def _laplace(gram: Square, y: Vector, likelihood: Binary, mask: Mask) -> sites.A
 
 @compiled
 def laplace_gram(
-    gram: Square, y: Labels, likelihood: Binary | None = None, *, mask: Mask | None = None
+    gram: Square, y: Labels, likelihood: Likelihood | None = None, *, mask: Mask | None = None
 ) -> Posterior:
     """`laplace` on a Gram matrix. Predict from it with `predict_gram`."""
     return sites.approximate(_laplace, gram, y, likelihood or Probit(), mask)
@@ -124,18 +129,20 @@ def laplace(
     kernel: Kernel,
     x: Inputs,
     y: Labels,
-    likelihood: Binary | None = None,
+    likelihood: Likelihood | None = None,
     *,
     mask: Mask | None = None,
 ) -> Posterior:
-    """Classify with the Laplace approximation. All results are differentiated implicitly.
+    """The Laplace approximation for any likelihood. All results are differentiated implicitly.
 
     Args:
         kernel: The prior covariance.
         x: One row per example.
-        y: Labels -1 and +1 (or 0 and 1). Each of several columns is its own problem,
-            and their evidences add up.
-        likelihood: `Probit()`, which is the default, or `Logistic()`.
+        y: For classes, labels -1 and +1 (or 0 and 1). Each of several columns is its own
+            problem, and their evidences add up. With a value that the likelihood cannot
+            take, `ok` is false.
+        likelihood: `Probit()`, which is the default, `Logistic()`, `Poisson()`, `StudentT()`
+            or your own. Where its logarithm is convex, an example adds no precision.
         mask: False for padding, which changes no result whatever it holds.
 
     Examples:

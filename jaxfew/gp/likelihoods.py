@@ -7,23 +7,40 @@ from collections.abc import Callable
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+from jax.scipy.special import gammaln
 from jaxtyping import Array, Float
 
 from jaxfew import optimize
 from jaxfew.gp import normal
+from jaxfew.gp.quadrature import log_expectation
 
 
 class Likelihood(eqx.Module):
-    """How labels arise from the latent function."""
+    """How observations arise from the latent function. A subclass needs only `log_probability`.
+
+    Examples:
+        >>> class Exponential(Likelihood):
+        ...     def log_probability(self, y, latent):
+        ...         return jnp.where(y >= 0, latent - y * jnp.exp(latent), jnp.nan)
+        >>> round(float(Exponential().log_predictive(1.0, jnp.zeros(()), jnp.zeros(()))), 3)
+        -1.0
+    """
 
     @abc.abstractmethod
+    def log_probability(self, y: Array, latent: Array) -> Array:
+        """log p(y | f), entry by entry. It should be NaN or -inf for a y that cannot occur."""
+
     def log_predictive(self, y: Array | float, mean: Array, variance: Array) -> Array:
-        """log p(y) when the latent function is N(mean, variance)."""
+        """log p(y) when the latent function is N(mean, variance). The default is by quadrature."""
 
-    @property
-    @abc.abstractmethod
-    def noise_variance(self) -> Array:
-        """The variance of what is added to the latent value before its sign is taken."""
+        def one(y: Array, mean: Array, variance: Array) -> Array:
+            return log_expectation(lambda f: self.log_probability(y, f), mean, variance)
+
+        return jnp.vectorize(one)(y, mean, variance)
+
+    def encode(self, y: Array) -> Array:
+        """The observations as `log_probability` takes them."""
+        return y
 
     def observed_variance(self, variance: Array) -> Array:
         """The latent variance, plus the noise if the model adds any."""
@@ -34,6 +51,9 @@ class GaussianNoise(Likelihood):
     """y = f + noise, equation 2.76."""
 
     noise: Float[Array, ""] = optimize.field(optimize.Positive)
+
+    def log_probability(self, y: Array, latent: Array) -> Array:
+        return self.log_predictive(y, latent, jnp.zeros_like(latent))
 
     def log_predictive(self, y: Array | float, mean: Array, variance: Array) -> Array:
         variance = self.observed_variance(variance)
@@ -47,12 +67,46 @@ class GaussianNoise(Likelihood):
         return self.noise
 
 
-class Binary(Likelihood):
-    """A likelihood for labels -1 and +1."""
+class Poisson(Likelihood):
+    """Counts whose mean is exp(f)."""
 
-    @abc.abstractmethod
     def log_probability(self, y: Array, latent: Array) -> Array:
-        """log p(y | f). It must be concave in f, with accurate second derivatives."""
+        # Measured from its peak, it does not cancel for large counts.
+        peak = jnp.log(jnp.maximum(y, 1))
+        fall = y * (latent - peak) - jnp.exp(peak) * jnp.expm1(latent - peak)
+        height = y * peak - jnp.exp(peak) - gammaln(y + 1.0)
+        return fall + jnp.where((y >= 0) & (y % 1 == 0), height, jnp.nan)
+
+
+class StudentT(Likelihood):
+    """y = f + scale t, where t has `degrees` of freedom. It withstands outliers.
+
+    Its logarithm is not concave, so use `laplace`, which finds one of the posterior's modes.
+    """
+
+    scale: Float[Array, ""] = optimize.field(optimize.Positive, default=1.0)
+    degrees: Float[Array, ""] = optimize.field(optimize.Positive, default=4.0)
+
+    def log_probability(self, y: Array, latent: Array) -> Array:
+        degrees, scale = self.degrees.astype(latent.dtype), self.scale.astype(latent.dtype)
+        return jax.scipy.stats.t.logpdf(y, degrees, latent, scale)
+
+    def observed_variance(self, variance: Array) -> Array:
+        return variance + self.scale**2 * self.degrees / jnp.maximum(self.degrees - 2, 0)
+
+
+class Binary(Likelihood):
+    """A likelihood for labels -1 and +1 whose logarithm is concave in f."""
+
+    @property
+    @abc.abstractmethod
+    def noise_variance(self) -> Array:
+        """The variance of what is added to the latent value before its sign is taken."""
+
+    def encode(self, y: Array) -> Array:
+        """-1 and +1. Anything but those, or 0 and 1, gives NaN."""
+        negative = jnp.where(jnp.any(y == -1, axis=0), -1, 0)
+        return jnp.where(y == 1, 1, jnp.where(y == negative, -1, jnp.nan)).astype(y.dtype)
 
 
 class Probit(Binary):

@@ -60,12 +60,15 @@ def predict_gram(
 
 
 @compiled
-def predict(posterior: Posterior, x: Inputs, full_covariance: bool = False) -> tuple[Means, Array]:
+def predict(
+    posterior: Posterior, x: Inputs, full_covariance: bool = False, *, noise: bool = False
+) -> tuple[Means, Array]:
     """The mean and variance of the latent function (2.77, and 2.78 without the noise).
 
     The outputs of a regression share one variance; Laplace and EP give each its own
     column, or its own covariance along the first axis. Queries are handled in chunks,
-    so memory is bounded unless the `full_covariance` is asked for.
+    so memory is bounded unless the `full_covariance` is asked for. With `noise`, the variance
+    is that of a new observation, if the likelihood adds noise to the latent function.
     """
     kernel = posterior.kernel
     if full_covariance:
@@ -77,6 +80,9 @@ def predict(posterior: Posterior, x: Inputs, full_covariance: bool = False) -> t
             posterior,
             x,
         )
+    if noise:
+        added = posterior.likelihood.observed_variance(jnp.zeros((), spread.dtype))
+        spread += jnp.where(jnp.eye(len(mean), dtype=bool), added, 0) if full_covariance else added
     return _with_prior(posterior, x, mean), spread
 
 

@@ -10,7 +10,8 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Real
 
 from jaxfew import linalg
-from jaxfew.gp.likelihoods import Binary
+from jaxfew.batching import fill_masked
+from jaxfew.gp.likelihoods import Likelihood
 from jaxfew.gp.posterior import Exact, Mask, as_mask, masked_gram
 from jaxfew.linalg import Square
 
@@ -59,20 +60,20 @@ class Approximation(NamedTuple):
 
 
 def approximate(
-    method: Callable[[Square, Vector, Binary, Mask], Approximation],
+    method: Callable[[Square, Vector, Likelihood, Mask], Approximation],
     gram: Square,
     y: Labels,
-    likelihood: Binary,
+    likelihood: Likelihood,
     mask: Mask | None,
 ) -> Exact:
     """Run `method` on one column of labels, or on each of several."""
-    if not isinstance(likelihood, Binary):
-        raise TypeError(f"likelihood must be Probit or Logistic, not {likelihood!r}")
+    if not isinstance(likelihood, Likelihood):
+        raise TypeError(f"likelihood must be a gp.Likelihood, not {likelihood!r}")
     chex.assert_rank(y, {1, 2})
     chex.assert_axis_dimension(y, 0, len(gram))
     kept = as_mask(mask, len(gram))
     gram = masked_gram(gram.astype(jnp.result_type(gram, float)), None if mask is None else kept)
-    signs = jnp.where(y > 0, 1, -1).astype(gram.dtype)
+    observed = likelihood.encode(fill_masked(y.astype(gram.dtype), mask))
 
     def run(column: Vector) -> Approximation:
         return method(gram, column, likelihood, kept)
@@ -80,12 +81,12 @@ def approximate(
     def finish(found: Approximation) -> tuple[Square, Vector]:
         return jnp.where(kept[:, None], found.sites.whitener, 0), found.sites.cavity_variance
 
-    found = run(signs) if y.ndim == 1 else eqx.filter_vmap(run)(signs.T)
+    found = run(observed) if y.ndim == 1 else eqx.filter_vmap(run)(observed.T)
     whitener, variance = finish(found) if y.ndim == 1 else jax.vmap(finish)(found)
-    unlabelled = jnp.any(jnp.isnan(y).T & kept)  # NaN must not pass for the label -1.
-    weights, variance = jnp.where(unlabelled, jnp.nan, found.weights.T), variance.T
+    failed = ~jnp.isfinite(found.log_evidence).all()
+    weights, variance = jnp.where(failed, jnp.nan, found.weights.T), variance.T
     return Exact(
-        log_evidence=jnp.where(unlabelled, jnp.nan, found.log_evidence.sum()),
+        log_evidence=jnp.where(failed, jnp.nan, found.log_evidence.sum()),
         jitter=found.sites.solved.jitter.max(),
         converged=found.converged.all(),
         likelihood=likelihood,

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, Literal
 
+import equinox as eqx
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
@@ -10,9 +11,10 @@ from jaxfew import optimize
 from jaxfew.batching import fill_masked
 from jaxfew.compiling import compiled, compiled_without_callbacks
 from jaxfew.gp import classes
-from jaxfew.gp.likelihoods import Binary, GaussianNoise
+from jaxfew.gp.likelihoods import GaussianNoise, Likelihood
 from jaxfew.gp.posterior import Mask, Posterior, zero_masked
 from jaxfew.gp.prediction import leave_one_out
+from jaxfew.gp.starts import on_scale
 from jaxfew.kernels.base import Inputs, Kernel
 
 Criterion = Literal["evidence", "leave_one_out"] | Callable[[Posterior], Float[Array, ""]]
@@ -22,11 +24,9 @@ Criterion = Literal["evidence", "leave_one_out"] | Callable[[Posterior], Float[A
 def left_out_log_probability(posterior: Posterior, y: Array) -> Float[Array, ""]:
     """The sum of log p(y_i | all other rows), equation 3.36."""
     mean, variance = leave_one_out(posterior)
-    y = zero_masked(y, posterior.mask)
-    if not isinstance(posterior.likelihood, GaussianNoise):
-        y, likelihood = jnp.where(y > 0, 1, -1), posterior.likelihood
-    elif (noise := posterior._row_noise) is not None:
-        likelihood = GaussianNoise(noise)
+    noise = posterior._row_noise
+    likelihood = posterior.likelihood if noise is None else GaussianNoise(noise)
+    y = likelihood.encode(fill_masked(y.astype(mean.dtype), posterior.mask))
     return zero_masked(likelihood.log_predictive(y.T, mean.T, variance.T).T, posterior.mask).sum()
 
 
@@ -38,9 +38,10 @@ def tune(
     inference: classes.Inference = "regression",
     *,
     noise: Any = 0.01,
-    likelihood: Binary | None = None,
+    likelihood: Likelihood | None = None,
     criterion: Criterion = "evidence",
     mask: Mask | None = None,
+    rescale: bool = True,
     **options: Any,
 ) -> optimize.Result:
     """Fit a kernel's weights and parameters, and the noise. `params` is `(kernel, noise)`.
@@ -57,6 +58,10 @@ def tune(
         criterion: "evidence", "leave_one_out" (the left-out log probability), or a
             function that gives a loss for a posterior on the Gram matrix.
         mask: False for padding.
+        rescale: Whether to move a start that is far from the data's scale. The widths are
+            moved if no two rows look alike or all do. The kernel's weights and the noise are
+            moved if they are far from the size of `y`, so give the kernel a weight, as in
+            `1.0 * Gaussian()`, unless `y` is standardised.
         **options: For `optimize.minimize`, such as `log_prior` or `optimizer`.
 
     Examples:
@@ -88,4 +93,9 @@ def tune(
         return jnp.where(posterior.ok, judge(posterior), jnp.nan)
 
     marked = optimize.Positive if inference == "regression" else optimize.Frozen
-    return optimize.minimize(loss, (kernel, marked(noise)), **options)
+    start = kernel, marked(noise)
+    if (frozen := options.pop("frozen", None)) is not None:
+        start = eqx.tree_at(frozen, start, replace_fn=optimize.Frozen)
+    if rescale:
+        start = on_scale(start, gram_of, y if inference == "regression" else None, mask)
+    return optimize.minimize(loss, start, **options)

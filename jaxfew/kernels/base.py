@@ -91,6 +91,9 @@ class Kernel(eqx.Module):
         """Which of the input's columns, named as given, must not be negative."""
         return set().union(*(part.histogram_columns(columns) for part in self.parts))
 
+    def __repr__(self) -> str:
+        return eqx.tree_pformat(jax.tree.map(_short_values, self))
+
     def __add__(self, other: "Kernel | ArrayLike") -> "Kernel":
         return Sum(self, other if isinstance(other, Kernel) else Constant(as_float(other)))
 
@@ -103,6 +106,13 @@ class Kernel(eqx.Module):
 
     def __rmul__(self, other: ArrayLike) -> "Kernel":
         return self * other
+
+
+def _short_values(leaf: Any) -> Any:
+    """A few numbers are printed, and anything else is left to Equinox."""
+    if not eqx.is_inexact_array(leaf) or isinstance(leaf, jax.core.Tracer) or leaf.size > 12:
+        return leaf
+    return jax.tree.map(lambda value: float(f"{value:.4g}"), leaf.tolist())
 
 
 @compiled

@@ -77,6 +77,15 @@ def _sign(gap: Array) -> Array:
 _magnitude.defjvps(lambda tangent, _, gap: tangent * _sign(gap))
 
 
+@jax.custom_jvp
+def clamped(squares: Array) -> Array:
+    """At least 0. Only rounding is cut off, so the derivatives stay those of the input."""
+    return jnp.maximum(squares, 0)
+
+
+clamped.defjvps(lambda tangent, *_: tangent)
+
+
 def manhattan(x: Rows, z: Others, unroll: bool = True) -> Pairs:
     return sum_over_features(lambda a, b: _magnitude(a - b), x, z, unroll)
 
@@ -100,7 +109,7 @@ def squared_euclidean(x: Rows, z: Others) -> Pairs:
         left = right = jnp.diagonal(products)  # Makes each row's own distance exactly 0.
     else:
         left, right = jnp.sum(a**2, axis=1), jnp.sum(b**2, axis=1)
-    return jnp.maximum(left[:, None] + right - 2 * products, 0)
+    return clamped(left[:, None] + right - 2 * products)
 
 
 def root(squares: Array) -> Array:

@@ -1,9 +1,12 @@
 """Kernels of the difference x - z. A vector `gamma` gives each feature its own width."""
 
+import functools
 from collections.abc import Callable
+from typing import Any
 
 import chex
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
@@ -21,7 +24,6 @@ def _weighted(
     x, z = as_matrices(x, z)
     gamma = gamma.astype(x.dtype)
     if gamma.ndim == 0:
-        # JAX 0.12 miscompiles exp(-(constant * distance)) on CPUs, so gamma stands on the right.
         return distance(x, z) * gamma
     chex.assert_shape(gamma, (x.shape[1],))
     stretch = gamma if power == 1 else distances.root(gamma)
@@ -62,6 +64,20 @@ class ExpL1(Stationary):
         return _weighted(distances.manhattan, 1, self.gamma, x, z)
 
 
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _smooth_matern(nu: float, squares: Array) -> Array:
+    r = distances.root(squares)
+    return r - jnp.log1p(r if nu == 1.5 else r + r**2 / 3)
+
+
+@_smooth_matern.defjvp
+def _smooth_matern_jvp(nu: float, primals: Any, tangents: Any) -> tuple[Array, Array]:
+    """The slope in r^2 is finite where points coincide, which the root's is not."""
+    r = distances.root(*primals)
+    slope = 1 / (2 + 2 * r) if nu == 1.5 else (1 + r) / (6 + 6 * r + 2 * r**2)
+    return _smooth_matern(nu, *primals), slope * tangents[0]
+
+
 class Matern(Stationary):
     """The Matérn kernel with `nu` 0.5, 1.5 or 2.5 and length scale 1 / sqrt(gamma).
 
@@ -78,10 +94,8 @@ class Matern(Stationary):
     def distance(self, x: Array, z: Array) -> Gram:
         cusp = self.nu == 0.5
         squares = distances.exact_squared_euclidean if cusp else distances.squared_euclidean
-        r = distances.root(2 * self.nu * _weighted(squares, 2, self.gamma, x, z))
-        if cusp:
-            return r
-        return r - jnp.log1p(r if self.nu == 1.5 else r + r**2 / 3)
+        scaled = 2 * self.nu * _weighted(squares, 2, self.gamma, x, z)
+        return distances.root(scaled) if cusp else _smooth_matern(self.nu, scaled)
 
 
 class Periodic(Stationary):

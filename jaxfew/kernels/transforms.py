@@ -6,6 +6,7 @@ from jaxtyping import Array, Float
 
 from jaxfew import optimize
 from jaxfew.kernels.base import Diagonal, Exponential, Gram, Inputs, Kernel
+from jaxfew.kernels.distances import clamped
 
 
 class Transformed(Kernel):
@@ -63,7 +64,7 @@ class GeneralisedRBF(Transformed, Exponential):
             squares = jnp.diagonal(gram)[:, None] + jnp.diagonal(gram) - 2 * gram
         else:
             squares = self.kernel.diag(x)[:, None] + self.kernel.diag(z) - 2 * gram
-        return jnp.maximum(squares, 0) * self.gamma.astype(gram.dtype)
+        return clamped(squares) * self.gamma.astype(gram.dtype)
 
     def diag(self, x: Inputs) -> Diagonal:
         return 1 + 0 * self.kernel.diag(x)

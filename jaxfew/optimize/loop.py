@@ -7,12 +7,22 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 from jax.flatten_util import ravel_pytree
-from jaxtyping import Array, Bool, Float, Int, PyTree
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
+from jaxfew.optimize.implicit import at_minimum
 from jaxfew.optimize.ranges import Frozen, Space
 
 if TYPE_CHECKING:
     import optax
+
+
+class History(NamedTuple):
+    """Every evaluation, with `max_steps` entries along the first axis of each array."""
+
+    params: Any
+    """The trained leaves, and None for the others."""
+    loss: Float[Array, " max_steps"]
+    """NaN after the last step."""
 
 
 class Result(eqx.Module):
@@ -25,6 +35,7 @@ class Result(eqx.Module):
     converged: Bool[Array, ""]
     steps: Int[Array, ""]
     """How often the loss and its gradient were evaluated."""
+    history: History | None = None
 
 
 class _State(NamedTuple):
@@ -35,10 +46,11 @@ class _State(NamedTuple):
     steps: Array
     converged: Array
     stopped: Array
+    history: History | None
 
 
 def minimize(
-    loss: Callable[[Any], Float[Array, ""]],
+    loss: Callable[..., Float[Array, ""]],
     params: PyTree,
     optimizer: "optax.GradientTransformation | None" = None,
     *,
@@ -46,11 +58,15 @@ def minimize(
     frozen: Callable[[Any], Any] | None = None,
     max_steps: int = 200,
     tolerance: float | None = None,
+    key: PRNGKeyArray | None = None,
+    history: bool = False,
 ) -> Result:
     """Minimise `loss(params)` over every floating-point leaf of `params`.
 
     The loss is traced anew at each call, so it may close over data that changes. Put
     the call inside `jax.jit` to compile once, or `jax.vmap` for restarts and tasks.
+    The result can be differentiated with respect to whatever the loss or the prior closes
+    over. That uses the implicit function theorem, so it is as exact as the minimum is.
 
     Args:
         loss: Takes the parameters in natural units, without their markers.
@@ -63,6 +79,11 @@ def minimize(
         max_steps: The most evaluations of the loss.
         tolerance: Stop when the gradient, or the gain that L-BFGS makes and expects,
             is this small beside the loss. The default follows the dtype.
+        key: For minibatches or episodes. The loss is then called as `loss(params, key)` with
+            a new key at each step, the default optimiser is Adam with a falling step size,
+            and all steps are taken. The result is the last iterate whose loss was finite,
+            and derivatives go back through every step.
+        history: Whether the result keeps every trial point and its loss.
 
     Examples:
         >>> from jaxfew.optimize import Unit
@@ -81,24 +102,19 @@ def minimize(
     if tolerance is None:
         tolerance = max(4 * float(jnp.finfo(start.dtype).eps), 1e-9)
 
-    def objective(point: Array) -> Array:
+    def evaluate(point: Array, *keys: PRNGKeyArray) -> Array:
         natural = space.decode(unravel(point))
-        value = loss(natural) - (0 if log_prior is None else log_prior(natural))
+        value = loss(natural, *keys) - (0 if log_prior is None else log_prior(natural))
         return jnp.asarray(value, start.dtype)
 
-    method: methods.Method = (
-        methods.ProjectedLBFGS(box, tolerance)
-        if optimizer is None
-        else methods.Projected(box, optimizer, objective, unravel)
-    )
-
-    def step(state: _State) -> _State:
+    def step(state: _State, objective: Callable[[Array], Array]) -> _State:
         value, gradient = jax.value_and_grad(objective)(state.trial)
-        better = (value < state.loss) | (state.steps == 0)
+        better = (value < state.loss) | (state.steps == 0) if key is None else jnp.isfinite(value)
         slope = jnp.max(jnp.abs(box.free(state.trial, gradient)), initial=0)
         flat = (value <= state.loss) & (slope <= tolerance * jnp.abs(value))
-        move = method.step(state.method, state.trial, value, gradient)
+        move = method.step(state.method, state.trial, value, gradient, objective)
         converged = jnp.isfinite(value) & (flat | move.converged)
+        now = state.history and History(state.trial, value)
         return _State(
             trial=move.trial,
             best=jnp.where(better, state.trial, state.best),
@@ -107,10 +123,38 @@ def minimize(
             steps=state.steps + 1,
             converged=converged,
             stopped=converged | move.failed | (state.steps + 1 >= max_steps),
+            history=jax.tree.map(lambda old, new: old.at[state.steps].set(new), state.history, now),
         )
 
+    if optimizer is None and key is not None:
+        optimizer = methods.falling_adam(max_steps)
+    method: methods.Method = (
+        methods.ProjectedLBFGS(box, tolerance)
+        if optimizer is None
+        else methods.Projected(box, optimizer, unravel)
+    )
     start, no = box.clip(start), jnp.array(False)
-    infinite = jnp.array(jnp.inf, start.dtype)
-    state = _State(start, start, infinite, method.init(start), jnp.array(0), no, no)
-    state = jax.lax.while_loop(lambda state: ~state.stopped, step, state)
-    return Result(space.decode(unravel(state.best)), state.loss, state.converged, state.steps)
+    infinite, kept = jnp.array(jnp.inf, start.dtype), None
+    if history:
+        shapes = (max_steps, len(start)), max_steps
+        kept = History(*(jnp.full(shape, jnp.nan, start.dtype) for shape in shapes))
+    state = _State(start, start, infinite, method.init(start), jnp.array(0), no, no, kept)
+    if key is None:
+        objective = eqx.filter_closure_convert(evaluate, start)
+        arrays, rest = eqx.partition(objective, eqx.is_array)
+        fixed = eqx.combine(jax.lax.stop_gradient(arrays), rest)
+        state = jax.lax.while_loop(
+            lambda own: ~own.stopped, lambda own: step(own, fixed), jax.lax.stop_gradient(state)
+        )
+        inside = (box.lower < state.best) & (state.best < box.upper)
+        best, least = at_minimum(objective, state.best, state.loss, inside)
+    else:
+        state, _ = jax.lax.scan(
+            lambda own, key: (step(own, lambda point: evaluate(point, key)), None),
+            state,
+            jax.random.split(key, max_steps),
+        )
+        best, least = state.best, state.loss
+    if (kept := state.history) is not None:
+        kept = kept._replace(params=jax.vmap(lambda own: space.natural(unravel(own)))(kept.params))
+    return Result(space.decode(unravel(best)), least, state.converged, state.steps, kept)

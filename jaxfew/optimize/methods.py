@@ -12,6 +12,8 @@ from jaxtyping import Array, PyTree
 
 _LONGEST_STEP = 3.0  # A factor of 20 in a positive parameter.
 
+Objective = Callable[[Array], Array]
+
 
 class Box(NamedTuple):
     lower: Array
@@ -36,11 +38,18 @@ class Move(NamedTuple):
 class Method(Protocol):
     def init(self, point: Array) -> Any: ...
 
-    def step(self, state: Any, trial: Array, value: Array, gradient: Array) -> Move: ...
+    def step(
+        self, state: Any, trial: Array, value: Array, gradient: Array, objective: Objective
+    ) -> Move: ...
 
 
 def _select(condition: Array, a: PyTree, b: PyTree) -> PyTree:
     return jax.tree.map(lambda yes, no: jnp.where(condition, yes, no).astype(no.dtype), a, b)
+
+
+def falling_adam(steps: int) -> optax.GradientTransformation:
+    """For a loss that is drawn anew at each step. A failed draw counts as flat."""
+    return optax.chain(optax.zero_nans(), optax.adam(optax.cosine_decay_schedule(0.1, steps)))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,13 +58,14 @@ class Projected:
 
     box: Box
     optimizer: optax.GradientTransformation
-    objective: Callable[[Array], Array]
     unravel: Callable[[Array], PyTree]
 
     def init(self, point: Array) -> Any:
         return self.optimizer.init(self.unravel(point))
 
-    def step(self, state: Any, trial: Array, value: Array, gradient: Array) -> Move:
+    def step(
+        self, state: Any, trial: Array, value: Array, gradient: Array, objective: Objective
+    ) -> Move:
         free = self.unravel(self.box.free(trial, gradient))
         update, state = optax.with_extra_args_support(self.optimizer).update(
             free,
@@ -63,7 +73,7 @@ class Projected:
             self.unravel(trial),
             value=value,
             grad=free,
-            value_fn=lambda tree: self.objective(self.box.clip(ravel_pytree(tree)[0])),
+            value_fn=lambda tree: objective(self.box.clip(ravel_pytree(tree)[0])),
         )
         trial = self.box.clip(trial + ravel_pytree(update)[0])
         failed = ~(jnp.isfinite(value) & jnp.isfinite(trial).all())
@@ -117,7 +127,9 @@ class ProjectedLBFGS:
         length = jnp.minimum(1, longest / jnp.max(jnp.abs(ascent), initial=0))
         return _Line(point, value, gradient, memory, -ascent, length)
 
-    def step(self, state: _Line, trial: Array, value: Array, gradient: Array) -> Move:
+    def step(
+        self, state: _Line, trial: Array, value: Array, gradient: Array, objective: Objective
+    ) -> Move:
         finite = jnp.isfinite(value) & jnp.isfinite(gradient).all()
         expected = jnp.sum(state.gradient * (trial - state.point))
         accepted = finite & (value <= state.value + 1e-4 * jnp.minimum(expected, 0))

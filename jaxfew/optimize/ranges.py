@@ -1,6 +1,7 @@
 """Ranges of parameters, and the coordinates in which an optimiser moves them."""
 
 import dataclasses
+import itertools
 from collections.abc import Callable
 from typing import Any, ClassVar
 
@@ -10,6 +11,9 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PyTree
 
 from jaxfew.compiling import widened
+
+_FREE_KNEE = 0.01
+_OFF_THE_END = 5e-4  # At the very end of a range, the slope of a free value is 0.
 
 
 class Range(eqx.Module):
@@ -24,6 +28,15 @@ class Range(eqx.Module):
     def decode(self, coordinate: Array) -> Array:
         return coordinate
 
+    @staticmethod
+    def to_free(natural: Array) -> Array:
+        """Unlike a coordinate, a free value needs no bounds: any real number is in range."""
+        return natural
+
+    @staticmethod
+    def from_free(free: Array) -> Array:
+        return free
+
 
 class Positive(Range):
     """Above zero, such as a noise or a width. Moves on a logarithmic scale."""
@@ -36,6 +49,14 @@ class Positive(Range):
     def decode(self, coordinate: Array) -> Array:
         return jnp.exp(coordinate)
 
+    @staticmethod
+    def to_free(natural: Array) -> Array:
+        return jnp.log(natural)
+
+    @staticmethod
+    def from_free(free: Array) -> Array:
+        return jnp.exp(jnp.clip(free, *Positive.bounds))
+
 
 class NonNegative(Range):
     """Zero or more, such as a kernel weight. Zero itself can be reached and left."""
@@ -44,7 +65,7 @@ class NonNegative(Range):
 
     def _knee(self) -> Array:
         """The scale is linear below this value and logarithmic above it."""
-        largest = jnp.max(self.value)
+        largest = jax.lax.stop_gradient(jnp.max(self.value))
         return 0.1 * jnp.where(largest > 0, largest, 1)
 
     def encode(self, natural: Array) -> Array:
@@ -53,11 +74,27 @@ class NonNegative(Range):
     def decode(self, coordinate: Array) -> Array:
         return jnp.expm1(coordinate) * self._knee()
 
+    @staticmethod
+    def to_free(natural: Array) -> Array:
+        return jnp.maximum(2 * jnp.arcsinh(jnp.sqrt(natural / _FREE_KNEE)), _OFF_THE_END)
+
+    @staticmethod
+    def from_free(free: Array) -> Array:
+        return _FREE_KNEE * jnp.sinh(jnp.clip(free, -80, 80) / 2) ** 2
+
 
 class Unit(Range):
     """Within [0, 1], both ends included, such as a task correlation."""
 
     bounds = (0.0, 1.0)
+
+    @staticmethod
+    def to_free(natural: Array) -> Array:
+        return jnp.clip(jnp.arcsin(jnp.sqrt(natural)), _OFF_THE_END, jnp.pi / 2 - _OFF_THE_END)
+
+    @staticmethod
+    def from_free(free: Array) -> Array:
+        return jnp.sin(free) ** 2
 
 
 class Frozen(Range):
@@ -104,11 +141,13 @@ def _leaf_ranges(node: Any, inherited: type[Range]) -> list[type[Range]]:
     return kinds
 
 
-def _unwrap(tree: PyTree) -> PyTree:
+def unwrap(tree: PyTree) -> PyTree:
+    """Without its markers."""
+
     def is_range(node: Any) -> bool:
         return isinstance(node, Range)
 
-    return jax.tree.map(lambda n: _unwrap(n.value) if is_range(n) else n, tree, is_leaf=is_range)
+    return jax.tree.map(lambda n: unwrap(n.value) if is_range(n) else n, tree, is_leaf=is_range)
 
 
 class Space:
@@ -116,18 +155,18 @@ class Space:
 
     def __init__(self, params: PyTree) -> None:
         kinds = _leaf_ranges(params, Range)
-        self._leaves, self._structure = jax.tree.flatten(_unwrap(params))
-        self._ranges = {
+        self.leaves, self.structure = jax.tree.flatten(unwrap(params))
+        self.ranges = {
             index: kind(as_float(leaf))
-            for index, (leaf, kind) in enumerate(zip(self._leaves, kinds, strict=True))
+            for index, (leaf, kind) in enumerate(zip(self.leaves, kinds, strict=True))
             if _is_trained(leaf, kind)
         }
 
     def _tree(self, leaf_at: Callable[[int, Range], Array]) -> PyTree:
-        leaves = [None] * len(self._leaves)
-        for index, marked in self._ranges.items():
+        leaves = [None] * len(self.leaves)
+        for index, marked in self.ranges.items():
             leaves[index] = leaf_at(index, marked)  # type: ignore[call-overload]
-        return jax.tree.unflatten(self._structure, leaves)
+        return jax.tree.unflatten(self.structure, leaves)
 
     def start(self) -> PyTree[Array]:
         """The starting coordinates, with None for each leaf that is not trained."""
@@ -140,12 +179,14 @@ class Space:
         leaves = jax.tree.leaves(params)
         return self._tree(lambda index, marked: marked.encode(leaves[index]))
 
+    def natural(self, coordinates: PyTree[Array]) -> PyTree[Array]:
+        """The trained leaves in their natural units."""
+        moved = dict(zip(self.ranges, jax.tree.leaves(coordinates), strict=True))
+        return self._tree(lambda index, marked: marked.decode(moved[index]))
+
     def decode(self, coordinates: PyTree[Array]) -> PyTree:
-        leaves = list(self._leaves)
-        moved = jax.tree.leaves(coordinates)
-        for (index, marked), coordinate in zip(self._ranges.items(), moved, strict=True):
-            leaves[index] = marked.decode(coordinate)
-        return jax.tree.unflatten(self._structure, leaves)
+        moved = dict(zip(self.ranges, jax.tree.leaves(self.natural(coordinates)), strict=True))
+        return jax.tree.unflatten(self.structure, map(moved.get, itertools.count(), self.leaves))
 
 
 def _is_trained(leaf: Any, kind: type[Range]) -> bool:
@@ -153,6 +194,19 @@ def _is_trained(leaf: Any, kind: type[Range]) -> bool:
         return isinstance(leaf, float) or eqx.is_inexact_array(leaf)
     # A marked whole number counts too, as in `Positive(1)`.
     return kind is not Frozen and (isinstance(leaf, int | float) or eqx.is_array(leaf))
+
+
+def scaled(params: PyTree, names: tuple[str, ...], factor: Array | float) -> PyTree:
+    """With a factor on each trained leaf of bounded range whose field has one of these names."""
+
+    def scale(path: Any, leaf: Any, kind: type[Range]) -> Any:
+        name = jax.tree_util.keystr(path[-1:], simple=True)
+        chosen = name in names and kind in (Positive, NonNegative)
+        return (as_float(leaf) * factor).astype(as_float(leaf).dtype) if chosen else leaf
+
+    paths = [path for path, _ in jax.tree.leaves_with_path(unwrap(params))]
+    leaves, structure = jax.tree.flatten(params)
+    return jax.tree.unflatten(structure, map(scale, paths, leaves, _leaf_ranges(params, Range)))
 
 
 def has_parameters(tree: PyTree) -> bool:

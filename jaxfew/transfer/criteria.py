@@ -1,7 +1,7 @@
 """Losses that judge a support task and its rho by the target's left-out rows (5.3.3)."""
 
 from collections.abc import Callable
-from typing import Literal
+from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
@@ -19,6 +19,7 @@ Criterion = Literal[
 ]
 
 
+@jax.custom_jvp
 def _pairs(scores: PerRow, positive: Rows, negative: Rows) -> tuple[Scalar, PerRow]:
     """The loss and its gradient, in one pass per positive, since those are few."""
     share = negative / jnp.maximum(positive.sum() * negative.sum(), 1).astype(scores.dtype)
@@ -33,22 +34,20 @@ def _pairs(scores: PerRow, positive: Rows, negative: Rows) -> tuple[Scalar, PerR
     return jax.lax.fori_loop(0, positive.sum(), add, (0 * scores[0], 0 * scores))
 
 
-@jax.custom_jvp
-def _pairwise_logistic(scores: PerRow, positive: Rows, negative: Rows) -> Scalar:
-    return _pairs(scores, positive, negative)[0]
-
-
-@_pairwise_logistic.defjvp
-def _pairwise_logistic_jvp(
-    primals: tuple[Array, ...], tangents: tuple[Array, ...]
-) -> tuple[Scalar, Scalar]:
+@_pairs.defjvp
+def _pairs_jvp(primals: Any, tangents: Any) -> tuple[Any, Any]:
+    """Only a second derivative pays for the matrix of all pairs."""
+    (scores, positive, negative), moved = primals, tangents[0]
     loss, gradient = _pairs(*primals)
-    return loss, jnp.sum(gradient * tangents[0])
+    chance, pairs = jax.nn.sigmoid(scores - scores[:, None]), positive[:, None] & negative
+    bends = pairs * chance * (1 - chance) / jnp.maximum(pairs.sum(), 1).astype(scores.dtype)
+    changes = bends * (moved - moved[:, None])
+    return (loss, gradient), (jnp.sum(gradient * moved), changes.sum(0) - changes.sum(1))
 
 
 def pairwise(left_out: LeftOut, y: PerRow, mask: Rows) -> Scalar:
     """The logistic loss over pairs of a positive and a negative: a smooth 1 - AUC."""
-    return _pairwise_logistic(_SHARPNESS * left_out.mean, mask & (y > 0), mask & (y <= 0))
+    return _pairs(_SHARPNESS * left_out.mean, mask & (y > 0), mask & (y <= 0))[0]
 
 
 def average_precision(left_out: LeftOut, y: PerRow, mask: Rows) -> Scalar:

@@ -69,6 +69,7 @@ def fit_jointly(
         left_out = LeftOut(mean, variance + noise, posterior.log_evidence)
         return criteria.by_name(criterion)(left_out, own, kept) * 10 * jnp.sum(kept & (own > 0))  # type: ignore[arg-type]
 
+    options.setdefault("rescale", False)
     options.setdefault("log_prior", lambda params: prior(params[0]))
     result = gp.tune(
         kernel, rows, labels, noise=optimize.Frozen(noise), criterion=loss, mask=real, **options

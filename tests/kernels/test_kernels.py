@@ -183,3 +183,45 @@ def test_the_slope_of_manhattan_is_the_sign_at_any_size(float64, dtype, unroll):
     z = jnp.array([[-1e37, -1, -1e-37, 0, 1e-37, 1e-8, 1e37]], dtype)
     assert jax.jit(jax.grad(total))(z).tolist() == np.sign(z).tolist()
     assert not jax.hessian(total)(z).any()
+
+
+@pytest.mark.parametrize("features", [2, 4])
+@pytest.mark.parametrize(
+    ("make", "expected"),
+    [
+        (lambda: kernels.Gaussian(1.0), 2),
+        (lambda: kernels.Matern(1.0, 1.5), 3),
+        (lambda: kernels.Matern(1.0, 2.5), 5 / 3),
+        (lambda: kernels.Periodic(1.0, np.pi), 2),
+        (lambda: kernels.GeneralisedRBF(kernels.Linear(), 1.0), 2),
+    ],
+)
+def test_second_derivatives_where_points_coincide(float64, rng, make, expected, features):
+    def pair(x, z):
+        return make()(x[None], z[None])[0, 0]
+
+    mixed, x = jax.jit(jax.jacfwd(jax.grad(pair), 1)), rng.normal(size=features)
+    assert_close(mixed(x, x), expected * np.eye(features))
+    assert_close(mixed(x, x + 1e-7), expected * np.eye(features), 1e-5)
+
+
+def test_a_users_kernel_survives_being_a_constant(rng):
+    class Own(kernels.Kernel):
+        gamma: jax.Array
+
+        def gram(self, x, z):
+            return jnp.exp(-(self.gamma * ((x**2).sum(1)[:, None] + (z**2).sum(1) - 2 * x @ z.T)))
+
+    x, z, kernel = (
+        rng.normal(size=(300, 32)) / 4,
+        rng.normal(size=(500, 32)) / 4,
+        Own(jnp.array(0.3)),
+    )
+    expected = np.exp(-0.3 * ((x[:, None] - z) ** 2).sum(axis=2))
+    assert_close(jax.jit(lambda x, z: kernel(x, z))(x, z), expected, 1e-5)
+
+
+def test_kernels_print_their_values():
+    shown = "Scaled(kernel=Matern(gamma=[0.25, 3.0]), scale=2.0)"
+    assert repr(2 * kernels.Matern([0.25, 3])) == str(2 * kernels.Matern([0.25, 3])) == shown
+    assert "f32[100]" in repr(kernels.Gaussian(np.ones(100)))
