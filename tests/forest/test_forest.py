@@ -109,6 +109,22 @@ def test_stages_change_no_tree(monkeypatch, rng):
     assert (staged.threshold == expected.threshold).all() and (staged.child == expected.child).all()
 
 
+@pytest.mark.slow
+def test_a_cpu_and_an_accelerator_grow_the_same_forest(monkeypatch):
+    def results(backend):
+        def traced_anew(x, y):
+            grown = forest.grow.__wrapped__(KEY, x, y, 3, 20, RULES)
+            votes = [each.__wrapped__(grown, x) for each in (forest.predict, forest.out_of_bag)]
+            return (grown.trees, forest.leaves.__wrapped__(grown.trees, x)), votes
+
+        monkeypatch.setattr(jax, "default_backend", lambda: backend)
+        return jax.jit(traced_anew)(X, Y)
+
+    (in_turn, votes), (at_once, other_votes) = results("cpu"), results("gpu")
+    jax.tree.map(np.testing.assert_array_equal, at_once, in_turn)
+    np.testing.assert_allclose(other_votes, votes, atol=1e-6)
+
+
 def test_degenerate_data_and_failure_as_a_value():
     np.testing.assert_allclose(forest.predict(grow(0 * X), X)[0], np.bincount(Y) / ROWS, atol=1e-6)
     twins = forest.predict(grow(np.repeat(X[:60], 2, axis=0), np.arange(ROWS) % 2), X)
