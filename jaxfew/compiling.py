@@ -2,21 +2,33 @@
 
 import dataclasses
 import functools
+import itertools
 import math
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterable
 from typing import Any, ParamSpec, TypeVar
 
 import equinox as eqx
 import jax
-from jax.core import Tracer
+import jax.extend.core
+from jax.extend.backend import register_backend_cache
 from jaxtyping import PyTree
 
+from jaxfew import executables
 from jaxfew.batching import on_cpu
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
 _TINY_ARRAY, _TINY_WORK = 2**13, 2**21
+_MOST_PROGRAMS = 128
+
+# JAX 0.9 has it in another place.
+find_top_trace = (
+    getattr(jax.extend.core, "find_top_trace", None) or vars(jax.core)["find_top_trace"]
+)
+with jax.core.eval_context():
+    _NO_TRACE = find_top_trace(())
 
 
 @jax.tree_util.register_static
@@ -27,7 +39,7 @@ class _Frame:
     structure: Any
     leaves: tuple[Any, ...]
 
-    def filled(self, traced: list[Any]) -> PyTree:
+    def filled(self, traced: Iterable[Any]) -> PyTree:
         rest = iter(traced)
         return self.structure.unflatten(next(rest) if x is None else x for x in self.leaves)
 
@@ -63,12 +75,79 @@ def _is_tiny(arrays: list[Any]) -> bool:
     return max(sizes, default=0) <= _TINY_ARRAY and longest * sum(sizes) <= _TINY_WORK
 
 
+Flat = Callable[[_Frame, list[Any]], tuple[_Frame, list[Any]]]
+
+
+class _Program:
+    """A function for arguments of one frame and shape, from the cache or compiled on first use."""
+
+    def __init__(
+        self, flat: Flat, name: tuple[str, str], frame: _Frame, kinds: tuple[Any, ...]
+    ) -> None:
+        self._flat, self._name, self._frame, self._kinds = flat, name, frame, kinds
+        self._lock = threading.Lock()
+        self._ready: tuple[Any, _Frame] | None = None
+
+    def _compile(self, arrays: list[Any]) -> tuple[Any, _Frame]:
+        frames = []
+
+        def run(arrays: list[Any]) -> list[Any]:
+            frame, results = self._flat(self._frame, arrays)
+            frames.append(frame)
+            return results
+
+        run.__name__ = self._flat.__name__
+        options = {"xla_backend_optimization_level": 0} if _is_tiny(arrays) else None
+        return jax.jit(run).lower(arrays).compile(options), frames[0]
+
+    def _find(self, arrays: list[Any]) -> tuple[Any, _Frame]:
+        described = self._frame.filled(itertools.repeat(...))
+        ours = self._name[0].startswith("jaxfew.") and "<" not in self._name[1]
+        place = ours and executables.place_for(self._name, described, repr(self._kinds))
+        if place and (found := executables.load(place)):
+            return found[0], _split(found[1], lambda leaf: leaf is ...)[0]
+        program, frame = self._compile(arrays)
+        if place:
+            executables.save(place, program, frame.filled(itertools.repeat(...)))
+        return program, frame
+
+    def __call__(self, arrays: list[Any]) -> PyTree:
+        with self._lock:
+            program, frame = self._ready = self._ready or self._find(arrays)
+        return frame.filled(program(arrays))
+
+
+# Each program takes memory, and memory maps, of which Linux allows only so many.
+_program = functools.lru_cache(_MOST_PROGRAMS)(_Program)
+register_backend_cache(_program, "jaxfew's programs")
+
+
+def _is_plain_call() -> bool:
+    """Whether nothing is being transformed or debugged, and there is just one CPU to run on."""
+    config: Any = jax.config
+    special = config.jax_disable_jit or config.jax_debug_nans or config.jax_debug_infs
+    single = on_cpu() and jax.device_count() == 1 and jax.sharding.get_abstract_mesh().empty
+    return single and not special and find_top_trace(()) is _NO_TRACE
+
+
+def _kinds(arrays: list[Any]) -> tuple[Any, ...]:
+    config: Any = jax.config
+    own = [
+        (each.shape, each.dtype, getattr(each, "weak_type", False))
+        if type(each) is not float
+        else ()
+        for each in arrays
+    ]
+    return *own, config.jax_enable_x64, config.jax_threefry_partitionable
+
+
 def compiled(function: Callable[P, T]) -> Callable[P, T]:
     """`jit` that traces arrays and floats, and takes all other leaves as static.
 
     `eqx.filter_jit` would compile again for each float, and costs three times as much a call.
-    Called directly on tiny inputs, it skips LLVM's optimiser. That halves the first call,
-    which is hundreds of times longer than the work itself.
+    Called directly on a CPU, it keeps its programs in the compilation cache, and for tiny inputs
+    it skips LLVM's optimiser. That halves the first call, which is hundreds of times longer than
+    the work itself.
     """
 
     def flat(frame: _Frame, arrays: list[Any]) -> tuple[_Frame, list[Any]]:
@@ -76,21 +155,14 @@ def compiled(function: Callable[P, T]) -> Callable[P, T]:
         return _split(function(*args, **kwargs), eqx.is_array)
 
     flat.__name__ = getattr(function, "__name__", "compiled")
-    optimised = jax.jit(flat)
-    hasty = jax.jit(flat, compiler_options={"xla_backend_optimization_level": 0})
+    jitted, name = jax.jit(flat), (function.__module__, getattr(function, "__qualname__", "<>"))
 
     @functools.wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> T:
         frame, arrays = _split((args, kwargs), _is_number)
-        if on_cpu() and _is_tiny(arrays) and not any(isinstance(x, Tracer) for x in arrays):
-            try:
-                done, results = hasty(frame, arrays)
-                return done.filled(results)
-            except ValueError as error:
-                # Only the outermost `jit` may have options, and constants do not reveal another.
-                if "compiler_options" not in str(error):
-                    raise
-        frame, arrays = optimised(frame, arrays)
+        if _is_plain_call():
+            return _program(flat, name, frame, _kinds(arrays))(arrays)
+        frame, arrays = jitted(frame, arrays)
         return frame.filled(arrays)
 
     return call

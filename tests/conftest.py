@@ -4,6 +4,7 @@ from pathlib import Path
 
 # Test workers share one GPU, where there is one.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+os.environ["JAXFEW_CACHE"] = "off"
 
 import jax
 import numpy as np

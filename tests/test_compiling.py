@@ -21,17 +21,17 @@ def test_other_leaves_are_static_on_the_way_in_and_out():
 
 
 def test_only_tiny_direct_calls_skip_the_optimiser(monkeypatch):
-    used, tiny = [], jnp.ones((16, 4))
+    used, tiny, compile_ = [], jnp.ones((16, 4)), jax.stages.Lowered.compile
 
-    def recording(function, **options):
-        return lambda *given: used.append(bool(options)) or function(*given)
+    def recording(lowered, options):
+        used.append(bool(options))
+        return compile_(lowered, options)
 
-    with monkeypatch.context() as patch:
-        patch.setattr(jax, "jit", recording)
-        total = compiling.compiled(jnp.sum)
+    monkeypatch.setattr(jax.stages.Lowered, "compile", recording)
     monkeypatch.setattr(compiling, "on_cpu", lambda: True)
+    total = compiling.compiled(jnp.sum)
     total(tiny), total(jnp.ones((4000, 1))), jax.jit(total)(tiny), jax.grad(total)(tiny)
-    assert used == [True, False, False, False]
+    assert used == [True, False]
 
 
 def test_constants_can_be_passed_inside_any_transformation():

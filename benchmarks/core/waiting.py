@@ -21,7 +21,7 @@ for _ in range(2):
     {}
 print(time.perf_counter() - start)
 """
-_OURS = "from jaxfew import estimators as e, store; store.keep_compiled_code()"
+_OURS = "from jaxfew import estimators as e"
 _SCALED = """from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 scaled = lambda model: make_pipeline(StandardScaler(), model)
@@ -60,13 +60,13 @@ _EXTRA_TREES = (
     "ExtraTreesClassifier(n_jobs=None if len(x) < 99 else -1).fit(x, y).predict_proba(queries)",
 )
 _TORCH_DINO = (
-    """from benchmarks.defect_peers import image_features
+    """from benchmarks.defects.peers import image_features
 from sklearn.linear_model import LogisticRegression
 """,
     "LogisticRegression().fit(image_features(x), y).predict_proba(image_features(queries))",
 )
 _PATCHCORE = (
-    "from benchmarks.defect_peers import PatchCore as P",
+    "from benchmarks.defects.peers import PatchCore as P",
     "model = P().fit(map(P.describe, x)); [model.inspect(*P.describe(q)) for q in queries]",
 )
 
@@ -112,7 +112,7 @@ def estimators():
     """Estimators, from the start of a script
 
     Each job fits and predicts. "First run" is a whole process with imports and compiling, "Later
-    runs" the same with [kept code](limits.md#the-first-call), and "Warm" another call within it.
+    runs" the same with the [compilation cache](limits.md#the-first-call), and "Warm" another call within it.
     The tables are synthetic, with 24 columns. Peers run at their default thread setting, and
     their answers differ, since their methods do. The GP peer refits for a threshold as jaxfew
     does, and the SVM is tuned and calibrated; the plain peers do neither.

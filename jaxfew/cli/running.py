@@ -67,9 +67,11 @@ def command() -> Iterator[None]:
     """Turn bad input into one line and exit status 1. Any other error keeps its traceback."""
     try:
         from jaxfew import store
+        from jaxfew.batching import on_cpu
         from jaxfew.common.progress import watcher
 
-        store.keep_compiled_code()
+        if not on_cpu():
+            store.keep_compiled_code()
         watcher.set(_show_progress)
         with warnings.catch_warnings():
             # The commands state the promised rate themselves.

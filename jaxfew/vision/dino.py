@@ -1,6 +1,5 @@
 """DINOv2 (Oquab et al., 2023), a vision transformer whose features need no fine-tuning."""
 
-import functools
 import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -11,6 +10,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from jaxfew.compiling import compiled
 from jaxfew.linalg import matmul
 
 Tokens = Float[Array, "tokens width"]
@@ -146,7 +146,7 @@ class Dino(eqx.Module):
         )
 
 
-@functools.partial(jax.jit, static_argnums=(4, 5))
+@compiled
 def _embed(
     patch: Affine, first_token: Array, places: Array, image: Array, mean: Any, deviation: Any
 ) -> Tokens:
@@ -166,12 +166,12 @@ def _standardise(tokens: Tokens, epsilon: float) -> Tokens:
     return centred * jax.lax.rsqrt(jnp.mean(centred**2, axis=1, keepdims=True) + epsilon)
 
 
-@jax.jit
+@compiled
 def _finish(norm: Affine, tokens: Tokens, epsilon: float) -> Tokens:
     return _standardise(tokens, epsilon) * norm.weight + norm.bias
 
 
-@functools.partial(jax.jit, static_argnums=(2, 3, 4))
+@compiled
 def _transform(
     block: _Block, tokens: Tokens, heads: int, epsilon: float, wanted: int | None
 ) -> Tokens:
