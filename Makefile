@@ -4,7 +4,7 @@ VENV ?= .venv
 JAX ?= jax
 BIN = $(VENV)/bin
 
-.PHONY: demo test test-slow lint docs notebooks benchmarks results
+.PHONY: demo test test-slow lint docs notebooks benchmarks results priors
 
 demo: $(VENV)/has-base
 	$(BIN)/jaxfew demo
@@ -33,6 +33,9 @@ benchmarks: $(VENV)/has-benchmarks
 
 results: $(VENV)/has-benchmarks
 	$(BIN)/python -m benchmarks all --write
+
+priors: $(VENV)/has-benchmarks
+	$(BIN)/python -m benchmarks.priors
 
 $(VENV)/has-base: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

@@ -1,4 +1,4 @@
-"""The public classification sets, as (rows, labels)."""
+"""The public data sets, as (rows, labels)."""
 
 import functools
 import os
@@ -20,6 +20,26 @@ BACKGROUND = "BACKGROUND_Google"
 def usps(name="usps_resampled_10class", part="train"):
     with np.load(data_folder("usps") / f"{name}.npz") as file:
         return file[f"x_{part}"].astype(float), file[f"y_{part}"].astype(int)
+
+
+def split_names(names):
+    """Names for "training", for "validation" and, a seeded third, for "test"."""
+    names = np.random.default_rng(0).permutation(sorted(names)).tolist()
+    third, half = round(len(names) / 3), round(len(names) / 2)
+    return {"test": names[:third], "validation": names[third:half], "training": names[half:]}
+
+
+def anomaly_tables(collection, *parts):
+    """The tables of "oddbench" or "adbench" in these parts of `split_names`, by name.
+
+    No prior is trained or chosen on the part "test". A label is 1 for an anomaly.
+    """
+    folder, tables = data_folder(collection), {}
+    split = split_names(path.stem for path in folder.glob("*.npz"))
+    for name in sorted(name for part in parts for name in split[part]):
+        with np.load(folder / f"{name}.npz") as file:
+            tables[name] = file["X"].astype(float), file["y"].astype(int)
+    return tables
 
 
 def letters():

@@ -21,6 +21,7 @@ _SUBPACKAGES = (
     "metrics",
     "oneclass",
     "optimize",
+    "priors",
     "readers",
     "scaling",
     "service",

@@ -1,0 +1,30 @@
+"""Train the priors that the package ships, and write their weights into it."""
+
+import argparse
+import importlib
+
+import numpy as np
+
+from jaxfew.priors import shipped
+
+# Each is a module of this package, whose `train(progress)` returns a prior with a `network`.
+NAMES = ["novelty"]
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.priors", description=__doc__)
+    parser.add_argument("names", nargs="*", default=NAMES, help=", ".join(NAMES))
+    losses = []
+
+    def progress(step, loss):
+        losses.append(loss)
+        if step % 200 == 0:
+            print(f"step {step}: loss {np.nanmean(losses[-200:]):.4f}", flush=True)
+
+    for name in parser.parse_args().names:
+        print(name, flush=True)
+        prior = importlib.import_module(f"benchmarks.priors.{name}").train(progress)
+        shipped.save(name, prior.network)
+
+
+main()
