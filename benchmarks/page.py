@@ -20,7 +20,7 @@ CHAPTERS = {
         "images.speed.image_speed",
         "core.functions.every_function",
     ],
-    "Novelty detection": ["novelty.quality.adbench"],
+    "Novelty detection": ["novelty.quality.oddbench", "novelty.quality.adbench"],
     "The false-alarm promise": [
         "novelty.promise.untidy_tables",
         "novelty.promise.autoregressive_logs",

@@ -1,7 +1,7 @@
-"""OneClassGP beside the usual detectors on ADBench, trained on normal rows only."""
+"""OneClassGP beside the usual detectors, on tables with real anomalies."""
 
 import warnings
-from collections import defaultdict
+import zlib
 
 import numpy as np
 from sklearn.ensemble import IsolationForest
@@ -10,69 +10,115 @@ from sklearn.neighbors import LocalOutlierFactor, NearestNeighbors
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import OneClassSVM
 
-from benchmarks.report import data_folder, print_header, print_row
+from benchmarks.datasets import anomaly_tables, kept
+from benchmarks.report import missed, print_header, print_row
 from jaxfew.estimators import OneClassGP
 
-DRAWS = {15: 20, 100: 8, 1000: 3}
+PEERS = "1-NN", "5-NN", "LOF", "Isolation Forest", "One-class SVM", "ECOD"
+HIDDEN_TARGET = 3
 
 
-def splits(path, size):
-    """A table with too few normal rows gives two thirds of them."""
-    with np.load(path) as table:
-        x, y = table["X"].astype(float), table["y"]
-    for seed in range(DRAWS[size]):
-        rng = np.random.default_rng(seed)
+def splits(name, table, size, hidden, draws):
+    """Training rows, queries, and which of the queries are anomalies."""
+    x, y = table
+    for draw in range(draws):
+        rng = np.random.default_rng([zlib.crc32(name.encode()), size, draw])
         normal, anomalies = (rng.permutation(np.flatnonzero(y == label)) for label in (0, 1))
         count = min(size, 2 * len(normal) // 3)
-        test = np.concatenate([normal[count : count + 1000], anomalies[:500]])
-        yield x[normal[:count]], x[test], y[test]
+        bad = min(round(hidden * count), len(anomalies) // 2)
+        train = rng.permutation(np.append(normal[: count - bad], anomalies[:bad]))
+        test = np.append(normal[count : count + 750], anomalies[bad:][-250:])
+        yield x[train], x[test], y[test]
 
 
-def peer_novelty(train, test):
+def peer_aucs(train, test, novel):
     from pyod.models.ecod import ECOD
 
     scaler = StandardScaler().fit(train)
     train, test = scaler.transform(train), scaler.transform(test)
     distances, _ = NearestNeighbors(n_neighbors=5).fit(train).kneighbors(test)
-    return {
-        "1-NN": distances[:, 0],
-        "5-NN": distances[:, 4],
-        "LOF": -LocalOutlierFactor(novelty=True).fit(train).score_samples(test),
-        "Isolation Forest": -IsolationForest(random_state=0).fit(train).score_samples(test),
-        "One-class SVM": -OneClassSVM().fit(train).score_samples(test),
-        "ECOD": ECOD().fit(train).decision_function(test),
-    }
+    novelty = [
+        distances[:, 0],
+        distances[:, 4],
+        -LocalOutlierFactor(novelty=True).fit(train).score_samples(test),
+        -IsolationForest(random_state=0).fit(train).score_samples(test),
+        -OneClassSVM().fit(train).score_samples(test),
+        ECOD().fit(train).decision_function(test),
+    ]
+    return [roc_auc_score(novel, each) for each in novelty]
 
 
-def measure(path, size):
-    results = defaultdict(list)
-    for train, test, novel in splits(path, size):
-        model = OneClassGP().fit(train)
-        scores = model.score_samples(test)
-        for name, novelty in ({"jaxfew": -scores} | peer_novelty(train, test)).items():
-            results[name].append(roc_auc_score(novel, novelty))
-        results["False alarms"].append(np.mean(scores[novel == 0] < model.offset_))
-        results["Promised"].append(model.promised_rate_)
-    return {name: np.mean(values) for name, values in results.items()}
+def own_results(train, test, novel):
+    model = OneClassGP().fit(train)
+    scores = model.score_samples(test)
+    alarms = np.mean(scores[novel == 0] < model.offset_)
+    return roc_auc_score(novel, -scores), alarms, model.promised_rate_
+
+
+def over_tables(measure, tables, *setting):
+    """For each table, the mean over its draws."""
+    return np.array(
+        [
+            np.mean([measure(*split) for split in splits(name, table, *setting)], axis=0)
+            for name, table in tables.items()
+        ]
+    )
+
+
+def settings(draws):
+    hidden = [(size, share, draws[size]) for share in (0.01, 0.05) for size in list(draws)[1:]]
+    return [*((size, 0, count) for size, count in draws.items()), *hidden]
+
+
+def compare(collection, draws, target, every=1):
+    warnings.simplefilter("ignore")
+    seen = list(anomaly_tables(collection, "training", "validation").items())[::every]
+    parts = {"unseen": anomaly_tables(collection, "test"), "seen": dict(seen)}
+    print_header(
+        "Tables", "Rows", "Hidden", "jaxfew", *PEERS, "Lead", "Target", "False alarms", "Promised"
+    )
+    losses = []
+    for part, tables in parts.items():
+        for setting in settings(draws):
+            key = "-".join(map(str, ("peers", collection, part, *setting)))
+            peers = kept(key, lambda t=tables, s=setting: over_tables(peer_aucs, t, *s))
+            auc, alarms, promised = over_tables(own_results, tables, *setting).T
+            leads = 100 * (auc - peers[:, peers.mean(axis=0).argmax()])
+            case = f"{len(tables)} {part}", f"{setting[0]:,}", f"{setting[1]:.0%}"
+            aim = HIDDEN_TARGET if setting[1] else target
+            print_row(
+                *case,
+                *(f"{each:.3f}" for each in (auc.mean(), *peers.mean(axis=0))),
+                f"{leads.mean():.1f} ± {leads.std(ddof=1) / len(leads) ** 0.5:.1f}",
+                f"{aim}{missed(leads.mean() >= aim)}",
+                *(f"{each.mean():.3f}" for each in (alarms, promised)),
+            )
+            worst = sorted(zip(leads, tables, strict=True))[:3]
+            named = ", ".join(f"{name} ({lead:.1f})" for lead, name in worst if lead < 0)
+            losses.append((*case, np.sum(leads < 0), np.sum(leads < -5), named))
+    print_header("Tables", "Rows", "Hidden", "Behind on", "By over 5 points", "Largest losses")
+    for row in losses:
+        print_row(*row)
+
+
+def oddbench():
+    """OddBench
+
+    Mean ROC AUC over the tables. The default prior was neither trained nor chosen on the "unseen"
+    third of them; "seen" is every fourth of the others. There are two draws of 15 rows from each
+    table, and one at the other sizes. "Hidden" is the share of anomalies among the training rows,
+    for which at most half of a table's anomalies are used. Each draw scores up to 750 other normal
+    rows and 250 anomalies. Peers get standardised columns and their default settings. The lead is
+    in points over the peer with the best mean, with its standard error over the tables. The second
+    table counts the losses to that peer.
+    """
+    compare("oddbench", {15: 2, 100: 1, 700: 1}, target=4, every=4)
 
 
 def adbench():
     """ADBench
 
-    Mean ROC AUC over the tables, trained on normal rows only, with 20, 8 and 3 draws at the three
-    sizes. A table with too few normal rows gives two thirds of them. Each draw scores up to 1,000
-    other normal rows and 500 anomalies. Peers get standardised columns and their default settings.
-    The default kernel was chosen on 15 of these tables, with other draws; "unseen" is the other 14.
-    "Most false alarms" is the worst table's mean.
+    As for OddBench, with 8, 3 and 1 draws at the three sizes, and all of the seen tables. A table
+    with too few normal rows gives two thirds of them.
     """
-    warnings.simplefilter("ignore")
-    paths = sorted(data_folder("adbench").glob("*.npz"), key=lambda p: int(p.name.split("_")[0]))
-    for size in DRAWS:
-        tables = [measure(path, size) for path in paths]
-        if size == min(DRAWS):
-            print_header("Rows", "Tables", *tables[0], "Most false alarms")
-        # The defaults were chosen on every second table, starting with the first.
-        for name, part in (("all", tables), ("unseen", tables[1::2])):
-            means = (f"{np.mean([table[key] for table in part]):.3f}" for key in part[0])
-            worst = max(table["False alarms"] for table in part)
-            print_row(size, f"{len(part)}, {name}", *means, f"{worst:.3f}")
+    compare("adbench", {15: 8, 100: 3, 1000: 1}, target=2)

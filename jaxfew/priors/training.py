@@ -76,7 +76,7 @@ def train(
 
     def draw() -> PyTree:
         for _ in range(1000):
-            if (found := prior.episode(tables[rng.integers(len(tables))], rng)) is not None:
+            if (found := prior.episode(tables[int(rng.integers(len(tables)))], rng)) is not None:
                 return found
         raise ValueError("these tables give no episodes; they have too few rows of some kind")
 
