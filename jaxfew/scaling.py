@@ -139,14 +139,25 @@ def covariance(x: Table) -> Float[Any, "d d"]:
     return sample + xp.diag(xp.where(variance > 0, ridge * variance, 1))
 
 
-def impute(x: Table, empty: Bool[Any, "n d"], precision: Float[Any, "d d"]) -> Table:
-    """Fill each empty cell of a centred table with the value that its row makes likeliest."""
+def impute(
+    x: Table, empty: Bool[Any, "n d"], precision: Float[Any, "d d"], most: int | None = None
+) -> Table:
+    """Fill each empty cell of a centred table with the value that its row makes likeliest.
+
+    If no row has more than `most` empty cells, saying so leaves a system of only that size.
+    """
     xp = x.__array_namespace__()
     known = xp.where(empty, 0, x)
-    among_empty = empty[:, :, None] & empty[:, None, :]
-    system = xp.where(among_empty, precision, xp.eye(len(precision), dtype=x.dtype))
-    pull = xp.where(empty, product(known, precision), 0)
-    return known - xp.linalg.solve(system, pull[:, :, None])[:, :, 0]
+    places = xp.argsort(~empty, axis=1, stable=True)[:, :most]
+    real = xp.take_along_axis(empty, places, axis=1)
+    among = precision.ravel()[places[:, :, None] * len(precision) + places[:, None, :]]
+    system = xp.where(
+        real[:, :, None] & real[:, None, :], among, xp.eye(real.shape[1], dtype=x.dtype)
+    )
+    pull = xp.take_along_axis(product(known, precision), places, axis=1) * real
+    filling = xp.linalg.solve(system, -pull[:, :, None])[:, :, 0]
+    order = xp.maximum(xp.cumsum(empty, axis=1) - 1, 0)
+    return xp.where(empty, xp.take_along_axis(filling, order, axis=1), x)
 
 
 def principal_directions(

@@ -35,11 +35,15 @@ def test_rounding_noise_is_not_a_change():
     assert scaled[0, 0] == 0 and scaled[1, 0] > 1
 
 
-def test_impute_gives_the_conditional_mean(rng):
-    covariance = np.cov(rng.normal(size=(3, 5)))
-    x, empty = np.array([[1.0, np.nan, -2.0]]), np.array([[False, True, False]])
-    expected = covariance[1, ::2] @ np.linalg.solve(covariance[::2, ::2], x[0, ::2])
-    assert_close(scaling.impute(x, empty, np.linalg.inv(covariance)), np.array([[1, expected, -2]]))
+@pytest.mark.parametrize("most", [None, 3])
+def test_impute_gives_the_conditional_mean(rng, most):
+    covariance, x = np.cov(rng.normal(size=(6, 20))), rng.normal(size=(12, 6))
+    empty = rng.permuted(np.arange(6) < np.arange(12)[:, None] % 4, axis=1)
+    found = scaling.impute(np.where(empty, np.nan, x), empty, np.linalg.inv(covariance), most)
+    for row, gaps in zip(x, empty, strict=True):
+        weights = np.linalg.solve(covariance[~gaps][:, ~gaps], row[~gaps])
+        row[gaps] = covariance[gaps][:, ~gaps] @ weights
+    assert_close(found, x)
 
 
 def test_jax_and_numpy_agree(rng):

@@ -46,6 +46,18 @@ def ten_times_the_queries():
     print_row("`score_samples`, 200,000 rows", "float32", *times, verdict)
 
 
+def empty_cells():
+    rng = np.random.default_rng(0)
+    full = rng.normal(size=(600, 250))
+    holey = np.where(rng.random(full.shape) < 0.1, np.nan, full)
+    short, long = (
+        best_time(lambda x=x: OneClassGP().fit(x).score_samples(x))[2] for x in (full, holey)
+    )
+    times = duration(long), "", "itself, with none", duration(short), f"{long / short:.3g} times"
+    verdict = "at most 2 times" + missed(long <= 2 * short)
+    print_row("Fit and score 600 x 250 cells, 10% empty", "float32", *times, verdict)
+
+
 def predict_command():
     from pyod.models.knn import KNN
 
@@ -72,6 +84,7 @@ def novelty_speed():
     print_header(*HEADER)
     one_row()
     ten_times_the_queries()
+    empty_cells()
     predict_command()
 
 

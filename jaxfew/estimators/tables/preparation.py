@@ -19,6 +19,7 @@ from jaxfew.kernels.base import Exponential
 from jaxfew.scaling import Scaling
 
 _KNEE = 3.0  # Times as far out as the farthest tame cell.
+_GAP_STEP = 4
 
 
 def scale_rows(scale: Scaling | None, features: np.ndarray) -> np.ndarray:
@@ -27,9 +28,12 @@ def scale_rows(scale: Scaling | None, features: np.ndarray) -> np.ndarray:
         return features
     scaled, empty = scale(features), np.isnan(features)
     if scale.precision is not None and empty.any():
-        holey = np.flatnonzero(empty.any(axis=1))
-        for rows in np.array_split(holey, -(-len(holey) * scale.precision.size // 2**22)):
-            scaled[rows] = scaling.impute(scaled[rows], empty[rows], scale.precision)
+        # Rows with about as many empty cells are solved together, at the size that they need.
+        sizes = np.minimum(-(-empty.sum(axis=1) // _GAP_STEP) * _GAP_STEP, empty.shape[1])
+        for size in np.unique(sizes[sizes > 0]):
+            holey = np.flatnonzero(sizes == size)
+            for rows in np.array_split(holey, -(-len(holey) * size**2 // 2**22)):
+                scaled[rows] = scaling.impute(scaled[rows], empty[rows], scale.precision, size)
     return scaled
 
 
