@@ -105,14 +105,14 @@ def oddbench():
     """OddBench
 
     Mean ROC AUC over the tables. The default prior was neither trained nor chosen on the "unseen"
-    third of them; "seen" is every fourth of the others. There are two draws of 15 rows from each
+    third of them; "seen" is every eighth of the others. There are two draws of 15 rows from each
     table, and one at the other sizes. "Hidden" is the share of anomalies among the training rows,
     for which at most half of a table's anomalies are used. Each draw scores up to 750 other normal
     rows and 250 anomalies. Peers get standardised columns and their default settings. The lead is
     in points over the peer with the best mean, with its standard error over the tables. The second
     table counts the losses to that peer.
     """
-    compare("oddbench", {15: 2, 100: 1, 700: 1}, target=4, every=4)
+    compare("oddbench", {15: 2, 100: 1, 700: 1}, target=4, every=8)
 
 
 def adbench():

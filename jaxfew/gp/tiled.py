@@ -14,7 +14,7 @@ from jaxtyping import Array, Float
 from jaxfew import linalg
 from jaxfew.batching import count_rows, fill_masked, take_rows
 from jaxfew.compiling import compiled
-from jaxfew.gp.posterior import Exact, Mask
+from jaxfew.gp.posterior import Exact, Mask, Noise
 from jaxfew.gp.regression import from_whitener
 from jaxfew.kernels.base import Inputs, Kernel
 from jaxfew.linalg import Square, matmul
@@ -46,10 +46,11 @@ def _sum_of_products(left: list[Square], right: list[Square], like: Square) -> S
 
 @compiled
 def _whiten(
-    gram: Square, explained: Square, noise: Array | float, mask: Mask, row: Array
+    gram: Square, explained: Square, noise: Noise, mask: Mask, row: Array
 ) -> tuple[Square, Square, Array]:
     """The inverse factor of a tile's Schur complement, its negative, and the jitter."""
-    kept = mask[row * TILE + jnp.arange(TILE)]
+    rows = row * TILE + jnp.arange(TILE)
+    kept, noise = mask[rows], jnp.broadcast_to(noise, mask.shape)[rows]
     rest = linalg.add_diagonal(gram - explained, jnp.where(kept, noise, 1))
     factor, jitter = linalg.cholesky(rest, kept, jnp.diagonal(explained))
     whitener = linalg.invert_lower(factor) + 0 * jitter  # A failure must show as NaN.
@@ -62,7 +63,7 @@ def _insert(matrix: Square, tile: Square, row: int, column: int) -> Square:
 
 
 def regress_in_tiles(
-    kernel: Kernel, x: Inputs, y: Float[Array, " n"], noise: float, mask: Mask
+    kernel: Kernel, x: Inputs, y: Float[Array, " n"], noise: Noise, mask: Mask
 ) -> Exact:
     """`regress` for a multiple of `TILE` rows. Call it outside `jit`, or it gains nothing."""
     x, size = jax.device_put(fill_masked(x, mask)), count_rows(x)
@@ -88,8 +89,8 @@ def regress_in_tiles(
 
 def first_rows(posterior: Exact, count: int) -> Exact:
     """The regression on the first `count` rows alone. The factor holds theirs, so it is free."""
-    assert posterior._observed is not None and posterior._observed.shared_noise is not None
+    assert posterior._observed is not None
     mask = posterior._mask & (jnp.arange(len(posterior._mask)) < count)
-    y, noise = posterior._observed.y, posterior._observed.shared_noise
+    y, noise = posterior._observed.y, posterior._observed.noise - posterior.jitter
     smaller = from_whitener(posterior._whitener, y, noise, posterior.jitter, mask)
     return replace(smaller, _kernel=posterior.kernel, _x=fill_masked(posterior._x, mask))

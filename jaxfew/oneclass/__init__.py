@@ -2,6 +2,7 @@
 
 from jaxfew.oneclass.conformal import p_values, promised_rate, threshold
 from jaxfew.oneclass.explanation import explain
+from jaxfew.oneclass.learned import NoveltyKernel, OutlierNoise
 from jaxfew.oneclass.patches import image_novelty, patch_novelty
 from jaxfew.oneclass.scores import KINDS, fit, left_out_scores, parzen, score
 from jaxfew.oneclass.tables import TableKernel, design_table
@@ -9,6 +10,8 @@ from jaxfew.oneclass.tuning import score_range, separation_loss, tune
 
 __all__ = [
     "KINDS",
+    "NoveltyKernel",
+    "OutlierNoise",
     "TableKernel",
     "design_table",
     "explain",

@@ -16,7 +16,7 @@ Scale = Literal["columns", "shared", "none"]
 
 _JOINT_SHARE = 0.3
 _MOST_WHITENED = 256
-_WORTH_UNROLLING = 2**21  # With fewer terms, compiling is most of what a user waits for.
+WORTH_UNROLLING = 2**21  # With fewer terms, compiling is most of what a user waits for.
 
 
 class TableKernel(Exponential):
@@ -38,7 +38,7 @@ class TableKernel(Exponential):
         def stretch(rows: Table) -> Table:
             return self.weights * jnp.where(self.compressed, jnp.arcsinh(rows), rows)
 
-        unroll = x.size * len(z) > _WORTH_UNROLLING
+        unroll = x.size * len(z) > WORTH_UNROLLING
         total = distances.manhattan(stretch(x), stretch(z), unroll)
         if self.whitener is not None:
             a, b = matmul(x, self.whitener), matmul(z, self.whitener)

@@ -6,7 +6,7 @@ drop or reorder fields, change it and add a step to `migrations`.
 
 from typing import Any
 
-from jaxfew import forest, gp, kernels, oneclass, scaling, vision
+from jaxfew import forest, gp, kernels, oneclass, priors, scaling, vision
 from jaxfew.common.model import Model
 from jaxfew.estimators import classifier, transfer
 from jaxfew.estimators.base import Origin
@@ -52,6 +52,13 @@ RECORDS: dict[str, tuple[Any, str]] = {
     "Sum": (kernels.Sum, "left right"),
     "WeightedSum": (kernels.WeightedSum, "kernels weights"),
     "TableKernel": (oneclass.TableKernel, "gamma weights joint compressed whitener"),
+    "NoveltyKernel": (
+        oneclass.NoveltyKernel,
+        "gamma weights ties joint tail mix quantiles whitener",
+    ),
+    "OutlierNoise": (oneclass.OutlierNoise, "level slopes weights centre spread"),
+    "ColumnNetwork": (priors.ColumnNetwork, "layers"),
+    "NoveltyPrior": (priors.NoveltyPrior, "network"),
     "Scaling": (scaling.Scaling, "centre spread jump precision knee"),
     "Window": (windows.Window, "size trending centre persistence step"),
     "Condensed": (gp.Condensed, "points weights root mean"),
@@ -74,7 +81,7 @@ RECORDS: dict[str, tuple[Any, str]] = {
     "Marks": (examples.Marks, "identifiers confirmed starts"),
     "Examples": (examples.Examples, "columns values groups anomalies anomaly_groups marks"),
     "LabelledExamples": (examples.LabelledExamples, "columns values labels marks"),
-    "Detector": (Detector, "scaling kernel noise condensed kind centre unit"),
+    "Detector": (Detector, "scaling kernel noise condensed kind centre unit outliers confirmed"),
     "Inputs": (Inputs, "originals suspects learned guesses group_centres timeline copies"),
     "Timeline": (Timeline, "times low high window"),
     "NoveltyState": (NoveltyState, "examples inputs detector threshold anomaly_scores"),

@@ -18,6 +18,7 @@ from jaxfew.estimators.tables.preparation import (
 )
 from jaxfew.gp import tiled
 from jaxfew.oneclass.tables import can_whiten
+from jaxfew.priors.novelty import NoveltyPrior, summarise
 from jaxfew.scaling import Scaling
 
 TILED_ROWS = 4096
@@ -33,6 +34,18 @@ class Detector(FittedGP):
     kind: Any
     centre: float = 0.0
     unit: float = 1.0
+    outliers: oneclass.OutlierNoise | None = None
+    confirmed: np.ndarray | None = None
+    """The positions, among the rows that it is conditioned on, of those that are never outliers."""
+
+    def row_noise(self, scaled: np.ndarray, size: int) -> Any:
+        """The noise of all these training rows, or that of each, padded to this size."""
+        if self.outliers is None:
+            return self.noise
+        factors = self.outliers(scaled, self.kernel)  # type: ignore[arg-type]
+        if self.confirmed is not None:
+            factors[self.confirmed] = 1
+        return pad_to(self.noise * factors, size)
 
     def condition(self, columns: Columns, rows: np.ndarray, room: int = 0) -> gp.Posterior:
         """Fits with the same `room` share their compiled code."""
@@ -42,10 +55,11 @@ class Detector(FittedGP):
         scaled = self.scaled(columns, rows)
         if len(rows) <= TILED_ROWS:
             x, mask = pad(scaled, room)
-            return checked(oneclass.fit(kernel, x, self.noise, mask=mask))
+            return checked(oneclass.fit(kernel, x, self.row_noise(scaled, len(x)), mask=mask))
         x = pad_to(scaled, len(rows) + -len(rows) % tiled.TILE)
         ones, mask = np.ones(len(x), x.dtype), np.arange(len(x)) < len(rows)
-        return checked(tiled.regress_in_tiles(kernel, x, ones, self.noise, mask))  # type: ignore[arg-type]
+        noise = self.row_noise(scaled, len(x))
+        return checked(tiled.regress_in_tiles(kernel, x, ones, noise, mask))  # type: ignore[arg-type]
 
     def compressing(self, columns: Columns, rows: np.ndarray, tame: np.ndarray) -> "Detector":
         """For a detector that was designed on `tame` rows, and is to learn the wild ones."""
@@ -74,6 +88,8 @@ class Recipe(NamedTuple):
     centre_groups: bool = False
     window: int = 1
     ordered: bool | None = None
+    prior: NoveltyPrior | None = None
+    """Without one, or with a shared scale, the default kernel is that of `design_table`."""
 
     @property
     def measures(self) -> bool:
@@ -86,20 +102,24 @@ class Recipe(NamedTuple):
         """Estimate everything from `normal`, which is all of `room` rows or a part of them."""
         features, kernel = columns.expand(normal), self.kernel
         scaling: Scaling | None
-        if kernel is None:
-            scale: Any = "columns" if self.scale == "auto" else self.scale
+        scale: Any = "columns" if self.scale == "auto" else self.scale
+        indicators, outliers = columns.is_category[columns.sources], None
+        if kernel is not None:
+            scaling = scaling_for(kernel, features, self.scale)
+        elif self.prior is not None and scale == "columns":
+            scaling, summary = summarise(features, indicators, room)
+            kernel, outliers = self.prior.design(summary, self.gamma / Recipe().gamma)
+        else:
             scaling, kernel = oneclass.design_table(
                 features,
                 scale,
                 gamma=self.gamma / (_WIDENING if room > EXACT_ROWS else 1),
-                indicators=columns.is_category[columns.sources],
+                indicators=indicators,
                 whiten=scale == "columns" and can_whiten(room, features.shape[1]),
             )
-        else:
-            scaling = scaling_for(kernel, features, self.scale)
         logarithmic = self.kind == "variance" and kernel.constant_diagonal
         kind: Any = "log_explained" if logarithmic else self.kind
-        detector = Detector(scaling, kernel, float(self.noise), kind)
+        detector = Detector(scaling, kernel, float(self.noise), kind, outliers=outliers)
         if anomalies is None or not len(anomalies):
             return detector
         return _tuned(detector, features, columns.expand(anomalies), room)
@@ -107,9 +127,9 @@ class Recipe(NamedTuple):
 
 def _tuned(detector: Detector, normal: np.ndarray, anomalies: np.ndarray, room: int) -> Detector:
     sample = normal[:: -(-min(room, DESIGN_ROWS) // _TUNING_ROWS)]
-    x, mask = pad(scale_rows(detector.scaling, sample), min(room, _TUNING_ROWS))
+    x, mask = pad(scaled := scale_rows(detector.scaling, sample), min(room, _TUNING_ROWS))
     known, known_mask = pad(scale_rows(detector.scaling, anomalies))
-    noise, kind = detector.noise, detector.kind
+    noise, kind = detector.row_noise(scaled, len(x)), detector.kind
     result = oneclass.tune(
         cast(detector.kernel), x, known, noise, kind=kind, mask=mask, anomaly_mask=known_mask
     )

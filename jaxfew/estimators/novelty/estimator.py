@@ -1,6 +1,7 @@
 """Novelty detection from normal rows alone, at a chosen false-alarm rate."""
 
 import dataclasses
+import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -29,8 +30,16 @@ from jaxfew.estimators.tables.examples import Examples, Marks
 from jaxfew.estimators.tables.groups import group_names
 from jaxfew.estimators.tables.preparation import check_kernel_and_scale
 from jaxfew.estimators.threshold import Verdicts
+from jaxfew.priors import NoveltyPrior
 
 _LONGEST_WINDOW = 1000
+
+
+def upgrade_notes(before: kernels.Kernel, after: kernels.Kernel) -> list[str]:
+    """What to tell a user whose stored model has been fitted again."""
+    if isinstance(before, oneclass.TableKernel) and isinstance(after, oneclass.NoveltyKernel):
+        return ["the model now has the learned default kernel, so its scores are on a new scale"]
+    return []
 
 
 class OneClassModel(TableEstimator[NoveltyState], Thresholded[NoveltyState]):
@@ -43,10 +52,13 @@ class OneClassModel(TableEstimator[NoveltyState], Thresholded[NoveltyState]):
     Args:
         false_alarm_rate: The fraction of normal rows that may be flagged. It can be
             changed after fitting. With 0, only what is beyond every normal example is flagged.
-        kernel: Any `jaxfew.kernels.Kernel`. The default is `oneclass.TableKernel`.
-        gamma: The default kernel is exp(-gamma) at the typical distance between rows.
-            Behind `OnImages`, it scales the Gaussian kernels in the same proportion.
-        noise: The variance of the noise.
+        kernel: Any `jaxfew.kernels.Kernel`. By default the `prior` designs one, or
+            `oneclass.design_table` does if `scale` is "shared" or "none".
+        prior: A `jaxfew.priors.NoveltyPrior` that was trained on related tables. The default
+            is the one that comes with the package.
+        gamma: The sharpness of the default kernel; twice as much halves its width. Behind
+            `OnImages`, it scales the Gaussian kernels in the same proportion.
+        noise: The variance of the noise. A prior multiplies it by a factor for each row.
         kind: "variance", "mean", "probability" or "heuristic".
         scale: "columns" scales each on its own, "shared" uses one scale (for spectra),
             and "none" leaves them. "auto" is "columns", or "none" with a `kernel`.
@@ -91,6 +103,7 @@ class OneClassModel(TableEstimator[NoveltyState], Thresholded[NoveltyState]):
         false_alarm_rate: float = 0.05,
         *,
         kernel: kernels.Kernel | None = None,
+        prior: NoveltyPrior | None = None,
         gamma: float = 3.0,
         noise: float = 0.01,
         kind: str = "variance",
@@ -101,6 +114,7 @@ class OneClassModel(TableEstimator[NoveltyState], Thresholded[NoveltyState]):
     ) -> None:
         self.false_alarm_rate = false_alarm_rate
         self.kernel = kernel
+        self.prior = prior
         self.gamma = gamma
         self.noise = noise
         self.kind = kind
@@ -126,15 +140,13 @@ class OneClassModel(TableEstimator[NoveltyState], Thresholded[NoveltyState]):
         suspect, and they do not set the threshold. No window reaches back into an earlier call.
         """
         old = self.state.examples if self.is_fitted else None
-        self.state_ = self._add(old, as_table(X), groups, confirmed)
-        return self
+        return self._renew(self._add(old, as_table(X), groups, confirmed))
 
     @one_at_a_time
     def remove(self, positions: Any) -> Self:
         """Forget the examples at these positions. The result is that of `fit` on the others."""
         old = self.state.examples
-        self.state_ = self._fit(old.among(all_but(positions, len(old.values))))
-        return self
+        return self._renew(self._fit(old.among(all_but(positions, len(old.values)))))
 
     @one_at_a_time
     def calibrate(self, X: Any, groups: Any = None) -> Self:
@@ -161,8 +173,7 @@ class OneClassModel(TableEstimator[NoveltyState], Thresholded[NoveltyState]):
                 f"tuning needs at least 4 normal rows, but there are {kept.sum()}{moved}"
             )
         both = dataclasses.replace(old, columns=columns, anomalies=anomalies, anomaly_groups=names)
-        self.state_ = self._fit(both.among(kept))
-        return self
+        return self._renew(self._fit(both.among(kept)))
 
     def judge(self, X: Any, groups: Any = None) -> Verdicts:
         """The scores of the rows, which of them are flagged, and the threshold."""
@@ -189,7 +200,7 @@ class OneClassModel(TableEstimator[NoveltyState], Thresholded[NoveltyState]):
         return state.threshold.p_values(state.score(*self._queries(state, X, groups)))
 
     def fit_predict(self, X: Any, y: Any = None, groups: Any = None) -> np.ndarray:
-        """`fit`, then `predict`. Hardly any row is flagged, apart from the suspects."""
+        """`fit`, then `predict`. Few rows are flagged, since each one explains itself."""
         return self.fit(X, groups=groups).predict(X, groups)
 
     def explain(self, X: Any, groups: Any = None, *, rows: Any = slice(None)) -> np.ndarray:
@@ -250,6 +261,11 @@ class OneClassModel(TableEstimator[NoveltyState], Thresholded[NoveltyState]):
         require_positive("noise", self.noise)
         require_one_of("kind", self.kind, oneclass.KINDS[:4])
         check_kernel_and_scale(self.kernel, self.scale)
+        if self.prior is not None:
+            valid = isinstance(self.prior, NoveltyPrior)
+            require("prior", self.prior, valid, "None or a jaxfew.priors.NoveltyPrior")
+            if self.kernel is not None or self.scale not in ("auto", "columns"):
+                raise InputError("a prior designs its own kernel and scale; leave those two out")
         require_count("window", self.window)
         require("window", self.window, self.window <= _LONGEST_WINDOW, f"at most {_LONGEST_WINDOW}")
         require("ordered", self.ordered, self.ordered in (None, True, False), "None, True or False")
@@ -285,8 +301,15 @@ class OneClassModel(TableEstimator[NoveltyState], Thresholded[NoveltyState]):
         values = np.vstack([old.values, values], dtype=float)
         return self._fit(Examples(columns, values, names, old.anomalies, old.anomaly_groups, marks))
 
+    def _renew(self, state: NoveltyState) -> Self:
+        for text in upgrade_notes(self.kernel_, state.detector.kernel) if self.is_fitted else ():
+            warnings.warn(text, stacklevel=4)
+        self.state_ = state
+        return self
+
     def _fit(self, examples: Examples) -> NoveltyState:
         self._check_parameters()
-        state = fitting.fit(Recipe(*map(self.parameters.get, Recipe._fields)), examples)  # type: ignore[arg-type]
+        recipe = Recipe(*map(self.parameters.get, Recipe._fields))  # type: ignore[arg-type]
+        state = fitting.fit(recipe._replace(prior=self.prior or NoveltyPrior.shipped()), examples)
         state.threshold.warn_if_too_few(self.false_alarm_rate, stacklevel=4)
         return state

@@ -85,6 +85,7 @@ class Training:
         if len(sample) > DESIGN_ROWS:
             sample = sample[seeded_sample(len(sample), DESIGN_ROWS)]
         found = self.recipe.design(self.columns, self._tame[sample], len(self.rows), self.anomalies)
+        found = dataclasses.replace(found, confirmed=np.flatnonzero(self.confirmed[known]))
         return found.compressing(self.columns, self.rows, self._tame)
 
     def _units(self, blocks: int) -> np.ndarray:
@@ -138,6 +139,7 @@ class Training:
         """The spared rows come last, so that the factor of all rows holds that of the others."""
         held, known = self._spared(5, 1000)
         detector, order = self._design(known), np.argsort(~known, kind="stable")
+        detector = dataclasses.replace(detector, confirmed=np.flatnonzero(self.confirmed[order]))
         posterior = detector.condition(self.columns, self.rows[order])
         assert isinstance(posterior, Exact)
         scores = self._left_out(detector, tiled.first_rows(posterior, known.sum()), held)
@@ -151,9 +153,8 @@ class Training:
         parts = np.array_split(kept, -(-kept.size // 2**20))
         x = np.vstack([cast(scale_rows(detector.scaling, self.columns.expand(p))) for p in parts])
         wanted = np.flatnonzero(self.confirmed[known])[-_INDUCING // 2 :]
-        fitted = low_rank.regress(
-            detector.kernel, x, np.ones(len(x)), detector.noise, _INDUCING, wanted
-        )
+        noise = detector.row_noise(x, len(x))
+        fitted = low_rank.regress(detector.kernel, x, np.ones(len(x)), noise, _INDUCING, wanted)
         detector = dataclasses.replace(detector, condensed=fitted.condensed())
         posterior = detector.condition(self.columns, kept)
         return Learned(

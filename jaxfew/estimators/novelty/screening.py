@@ -138,7 +138,8 @@ def _novelty(
     Of many rows, these are a random sample and the rows that it explains least. A rare but
     regular kind of row is then present often enough to explain itself.
     """
-    recipe = recipe._replace(kind="variance")
+    # A prior's kernel flattens far distances, which are just what sets a suspect apart.
+    recipe = recipe._replace(kind="variance", prior=None)
     values = with_guessed_categories(columns, values)
     pool = sample = np.arange(len(values))
     many = len(values) > _ALL_ROWS

@@ -1,0 +1,100 @@
+"""The kernel and the noise that `priors.NoveltyPrior` designs for a table."""
+
+from typing import Any
+
+import equinox as eqx
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from jaxfew import optimize
+from jaxfew.kernels import distances
+from jaxfew.kernels.base import Exponential, Gram
+from jaxfew.oneclass.tables import WORTH_UNROLLING
+from jaxfew.scaling import PerColumn, Table, product
+
+Whitener = Float[Any, "d d"] | PerColumn
+"""A vector stands for a diagonal matrix."""
+
+_NARROWEST = 0.02  # Where many values tie, the rank rises over this share of the spread.
+_ROUNDING = 0.03  # Rounds the cusp of a root, which would magnify the errors of a matrix product.
+
+
+def whitened(x: Table, whitener: Whitener) -> Table:
+    return x * whitener if whitener.ndim == 1 else product(x, whitener)
+
+
+def _mismatch(a: Array, b: Array) -> Array:
+    return jnp.minimum(abs(a - b), 1)
+
+
+class NoveltyKernel(Exponential):
+    """exp(-gamma log(1 + tail d) / log(1 + tail)), where d is the sum of three distances.
+
+    The first, sum_j weights_j |f_j(x_j) - f_j(z_j)|, finds unusual values. The second,
+    ties sum_j min(|g_j(x_j) - g_j(z_j)|, 1), counts the columns in which two rows do not nearly
+    agree. The third, `joint` times the whitened Euclidean distance, finds unusual combinations.
+    Each f_j and g_j is a positive mix of the value, its arcsinh and its rank, so it only rises.
+    """
+
+    gamma: Float[Any, ""] = optimize.field(optimize.Positive, converter=None)
+    weights: PerColumn = optimize.field(optimize.Positive, converter=None)
+    ties: Float[Any, ""] = optimize.field(optimize.Positive, converter=None)
+    joint: Float[Any, ""] = optimize.field(optimize.Positive, converter=None)
+    tail: Float[Any, ""] = optimize.field(optimize.Frozen)
+    mix: Float[Any, "5 d"] = optimize.field(optimize.Frozen)
+    """The value, arcsinh and rank in f, and then the arcsinh and rank in g."""
+    quantiles: Float[Any, "k d"] | None = optimize.field(optimize.Frozen)
+    """The rank is linear between them. Without any, there is no rank and no second distance."""
+    whitener: Whitener = optimize.field(optimize.Frozen)
+
+    def _views(self, x: Table) -> tuple[Table, Table, Table]:
+        tame, rank = jnp.arcsinh(x), jnp.zeros_like(x)
+        if self.quantiles is not None:
+            low, high = self.quantiles[:-1, None], self.quantiles[1:, None]
+            steps = (x - (low + high) / 2) * (1 / jnp.maximum(high - low, _NARROWEST))
+            rank = jnp.clip(steps, -0.5, 0.5).mean(axis=0)
+        f = self.mix[0] * x + self.mix[1] * tame + self.mix[2] * rank
+        return self.weights * f, self.mix[3] * tame + self.mix[4] * rank, whitened(x, self.whitener)
+
+    def distance(self, x: Table, z: Table) -> Gram:
+        a, unroll = self._views(x), x.size * len(z) > WORTH_UNROLLING
+        b = a if z is x else self._views(z)
+        total = distances.manhattan(a[0], b[0], unroll)
+        if self.quantiles is None:
+            # Among so many columns no two rows are close, and a matrix product is exact enough.
+            squares = distances.squared_euclidean(a[2], b[2])
+        else:
+            squares = distances.exact_squared_euclidean(a[2], b[2], unroll)
+            total += distances.sum_over_features(_mismatch, a[1], b[1], unroll) * self.ties
+        total += squares / (jnp.sqrt(squares + _ROUNDING**2) + _ROUNDING) * self.joint
+        return jnp.log1p(total * self.tail) * (self.gamma / jnp.log1p(self.tail))
+
+
+def remoteness(x: Table, weights: PerColumn, whitener: Whitener) -> Float[Any, "n 2"]:
+    """The logarithms of two distances from the origin: column by column, and whitened."""
+    xp = x.__array_namespace__()
+    squares = (whitened(x, whitener) ** 2).sum(axis=1)
+    return xp.log(xp.stack([product(abs(xp.arcsinh(x)), weights) + 0.1, squares + 0.01], axis=1))
+
+
+class OutlierNoise(eqx.Module):
+    """A factor on each training row's noise, by how far that row lies from the table's middle.
+
+    A row with much noise explains little, so an anomaly among the training rows does not make its
+    neighbourhood normal. JAX and NumPy arrays are both accepted.
+    """
+
+    level: Float[Any, ""]
+    slopes: Float[Any, "3 2"]
+    """Of the factor's logarithm in each standardised `remoteness`: overall, beyond 0.5 and 1.5."""
+    weights: PerColumn
+    centre: Float[Any, " 2"]
+    spread: Float[Any, " 2"]
+
+    def __call__(self, x: Table, kernel: NoveltyKernel) -> Float[Any, " n"]:
+        xp = x.__array_namespace__()
+        z = xp.clip(
+            (remoteness(x, self.weights, kernel.whitener) - self.centre) / self.spread, -4, 4
+        )
+        ramps = xp.stack([z, xp.maximum(z - 0.5, 0), xp.maximum(z - 1.5, 0)], axis=1)
+        return 0.3 + xp.exp(xp.minimum(self.level + (ramps * self.slopes).sum(axis=(1, 2)), 12))
