@@ -32,6 +32,7 @@ nav:
       - forests.md
       - images.md
       - defects.md
+      - priors.md
       - scale.md
       - core.md
   - Reference:
@@ -46,6 +47,7 @@ nav:
       - api/kernels.md
       - api/gp.md
       - api/oneclass.md
+      - api/priors.md
       - api/transfer.md
       - api/forest.md
       - api/vision.md

@@ -4,13 +4,14 @@ import warnings
 import zlib
 
 import numpy as np
+from sklearn.datasets import load_digits
 from sklearn.ensemble import IsolationForest
 from sklearn.metrics import roc_auc_score
 from sklearn.neighbors import LocalOutlierFactor, NearestNeighbors
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import OneClassSVM
 
-from benchmarks.datasets import anomaly_tables, kept
+from benchmarks.datasets import alphadigits, anomaly_tables, kept, usps
 from benchmarks.report import missed, print_header, print_row
 from jaxfew.estimators import OneClassGP
 
@@ -122,3 +123,27 @@ def adbench():
     with too few normal rows gives two thirds of them.
     """
     compare("adbench", {15: 8, 100: 3, 1000: 1}, target=2)
+
+
+def handwriting():
+    """Handwriting
+
+    Mean ROC AUC when one of the first ten characters is normal and all others are novel, with two
+    draws for each. The prior was trained on none of these sets. `scale="shared"` uses the kernel
+    that was designed by hand.
+    """
+    warnings.simplefilter("ignore")
+
+    def aucs(train, test, novel):
+        models = OneClassGP(), OneClassGP(scale="shared")
+        novelty = [-each.fit(train).score_samples(test) for each in models]
+        novelty.append(NearestNeighbors(n_neighbors=1).fit(train).kneighbors(test)[0][:, 0])
+        return [roc_auc_score(novel, each) for each in novelty]
+
+    print_header("Data", "Rows", "jaxfew", '`scale="shared"`', "1-NN on the pixels")
+    sets = {"Digits": load_digits(return_X_y=True), "USPS": usps(), "Alphadigits": alphadigits()}
+    for name, (x, labels) in sets.items():
+        tables = {f"{name} {each}": (x, labels != each) for each in range(10)}
+        for size in (15, 100) if np.sum(labels == 0) > 150 else (15,):
+            means = over_tables(aucs, tables, size, 0, 2).mean(axis=0)
+            print_row(name, size, *(f"{each:.3f}" for each in means))

@@ -8,6 +8,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,7 @@ from benchmarks.report import missed, print_header, print_row
 from benchmarks.timing import HEADER, best_time, compare, duration, time_peers, timed, timed_process
 from jaxfew import store
 from jaxfew.estimators import OneClassGP
+from jaxfew.priors import NoveltyPrior
 
 PYOD_SCRIPT = """
 import pickle, sys
@@ -56,6 +58,22 @@ def empty_cells():
     times = duration(long), "", "itself, with none", duration(short), f"{long / short:.3g} times"
     verdict = "at most 2 times" + missed(long <= 2 * short)
     print_row("Fit and score 600 x 250 cells, 10% empty", "float32", *times, verdict)
+
+
+def warm_fits():
+    """The learned default
+
+    A warm `OneClassGP().fit` beside the same fit with the kernel that was designed by hand, which
+    was the default of version 0.2. The target is at most 1.5 times.
+    """
+    print_header("Table", "Learned", "By hand", "Ratio")
+    for shape in (15, 8), (30, 20), (30, 500), (100, 20), (100, 200), (1000, 20), (30_000, 20):
+        x = np.random.default_rng(0).normal(size=shape)
+        learned = best_time(lambda x=x: OneClassGP().fit(x))[2]
+        with mock.patch.object(NoveltyPrior, "shipped", return_value=None):
+            by_hand = best_time(lambda x=x: OneClassGP().fit(x))[2]
+        ratio = f"{learned / by_hand:.2f}{missed(learned <= 1.5 * by_hand)}"
+        print_row("{:,} x {}".format(*shape), duration(learned), duration(by_hand), ratio)
 
 
 def predict_command():

@@ -5,10 +5,10 @@ import warnings
 import jax
 import numpy as np
 
-from benchmarks.datasets import anomaly_tables, letters
+from benchmarks.datasets import anomaly_tables, letters, omniglot
 from jaxfew import priors
 
-STEPS = 16_000
+STEPS = 12_000
 # None of these has the source of a table in ADBench.
 TWO_CLASSES = (
     "ada appendicitis australian bupa cm1 dermatology_6 ecoli1 ecoli2 kc1 new_thyroid1 pc1 "
@@ -78,11 +78,15 @@ def two_class_tables():
     return [(each["data"].astype(float), each["target"].astype(int)) for each in found]
 
 
-def varied(table, rng):
-    """Some of the rows, at times with fewer columns, with the classes swapped or relabelled."""
+def some_rows(table, most, rng):
     x, y = table
-    rows = np.concatenate([rng.permutation(np.flatnonzero(y == k))[:900] for k in (0, 1)])
-    x, y, choice = x[rows], y[rows], rng.random()
+    rows = np.concatenate([rng.permutation(np.flatnonzero(y == k))[:most] for k in (0, 1)])
+    return x[rows], y[rows]
+
+
+def varied(table, rng):
+    """At times with fewer columns, with the classes swapped, or relabelled."""
+    (x, y), choice = some_rows(table, 900, rng), rng.random()
     if choice < 0.15:
         x, y = relabelled((x, y), rng)
     elif choice < 0.3 and y.sum() >= 150:
@@ -90,6 +94,14 @@ def varied(table, rng):
     if rng.random() < 0.4 and x.shape[1] > 4:
         x = x[:, rng.permutation(x.shape[1])[: rng.integers(x.shape[1] // 2, x.shape[1])]]
     return x, y
+
+
+def some_classes(table, rng):
+    """Up to five classes are normal. Pixels are at times black and white."""
+    x, labels = table
+    normal = np.isin(labels, rng.choice(labels, rng.integers(1, 6)))
+    x, y = some_rows((x, 1 - normal), 600, rng)
+    return (1.0 * (x > 0.1) if x.max() <= 1 and rng.random() < 0.5 else x), y
 
 
 def untidy(table, rng):
@@ -108,42 +120,27 @@ def untidy(table, rng):
 class Tables:
     """A sequence whose items are drawn anew each time, from the sources in fixed shares."""
 
-    def __init__(self, parts):
+    def __init__(self, *parts):
         rng = self.rng = np.random.default_rng(1)
-        odd, ad = ([*anomaly_tables(name, *parts).values()] for name in ("oddbench", "adbench"))
-        ad = [(x[rows], y[rows]) for x, y in ad for rows in [trimmed(y, rng)]]
-        small, (x, y) = two_class_tables(), letters()
-
-        def pick(tables):
-            return tables[rng.integers(len(tables))]
-
-        def some_letters():
-            known = np.isin(y, rng.choice(26, rng.integers(1, 6)))
-            return varied((x, 1 - known), rng)
-
+        odd = [*anomaly_tables("oddbench", *parts).values()]
+        ad = [some_rows(each, 4000, rng) for each in anomaly_tables("adbench", *parts).values()]
         self.sources = (
-            [lambda: pick(odd)] * 22
-            + [lambda: varied(pick(odd), rng)] * 4
-            + [lambda: varied(pick(ad), rng)] * 12
-            + [lambda: varied(pick(small), rng)] * 5
-            + [some_letters]
-            + [lambda: synthetic(rng)] * 6
+            [(odd, lambda table, _: table)] * 25
+            + [(odd, varied)] * 2
+            + [(ad, varied)] * 11
+            + [(two_class_tables(), varied)] * 5
+            + [([letters(), omniglot()], some_classes)] * 2
+            + [([None], lambda *_: synthetic(rng))] * 5
         )
 
     def __len__(self):
         return len(self.sources)
 
     def __getitem__(self, index):
-        return untidy(self.sources[index](), self.rng)
-
-
-def trimmed(y, rng):
-    return np.concatenate([rng.permutation(np.flatnonzero(y == k))[:4000] for k in (0, 1)])
+        tables, change = self.sources[index]
+        return untidy(change(tables[self.rng.integers(len(tables))], self.rng), self.rng)
 
 
 def train(progress):
-    start, tables = (
-        priors.NoveltyPrior.create(jax.random.key(0)),
-        Tables(["training", "validation"]),
-    )
+    start, tables = priors.NoveltyPrior.create(jax.random.key(0)), Tables("training", "validation")
     return priors.train(start, tables, steps=STEPS, learning_rate=4e-3, progress=progress)

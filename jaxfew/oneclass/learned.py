@@ -3,8 +3,7 @@
 from typing import Any
 
 import equinox as eqx
-import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Float
 
 from jaxfew import optimize
 from jaxfew.kernels import distances
@@ -21,10 +20,6 @@ _ROUNDING = 0.03  # Rounds the cusp of a root, which would magnify the errors of
 
 def whitened(x: Table, whitener: Whitener) -> Table:
     return x * whitener if whitener.ndim == 1 else product(x, whitener)
-
-
-def _mismatch(a: Array, b: Array) -> Array:
-    return jnp.minimum(abs(a - b), 1)
 
 
 class NoveltyKernel(Exponential):
@@ -47,27 +42,45 @@ class NoveltyKernel(Exponential):
     """The rank is linear between them. Without any, there is no rank and no second distance."""
     whitener: Whitener = optimize.field(optimize.Frozen)
 
-    def _views(self, x: Table) -> tuple[Table, Table, Table]:
-        tame, rank = jnp.arcsinh(x), jnp.zeros_like(x)
-        if self.quantiles is not None:
-            low, high = self.quantiles[:-1, None], self.quantiles[1:, None]
-            steps = (x - (low + high) / 2) * (1 / jnp.maximum(high - low, _NARROWEST))
-            rank = jnp.clip(steps, -0.5, 0.5).mean(axis=0)
-        f = self.mix[0] * x + self.mix[1] * tame + self.mix[2] * rank
-        return self.weights * f, self.mix[3] * tame + self.mix[4] * rank, whitened(x, self.whitener)
-
     def distance(self, x: Table, z: Table) -> Gram:
-        a, unroll = self._views(x), x.size * len(z) > WORTH_UNROLLING
-        b = a if z is x else self._views(z)
-        total = distances.manhattan(a[0], b[0], unroll)
-        if self.quantiles is None:
-            # Among so many columns no two rows are close, and a matrix product is exact enough.
+        """Few rows may be NumPy arrays too, and then nothing is compiled."""
+        xp, few = x.__array_namespace__(), x.size * len(z) <= WORTH_UNROLLING
+        mix, quantiles = self.mix, self.quantiles
+
+        def views(rows: Table) -> tuple[Table, Table, Table]:
+            tame, rank = xp.arcsinh(rows), 0.0
+            if quantiles is not None:
+                low, high = quantiles[:-1, None], quantiles[1:, None]
+                steps = (rows - (low + high) / 2) * (1 / xp.maximum(high - low, _NARROWEST))
+                rank = xp.clip(steps, -0.5, 0.5).mean(axis=0)
+            f = self.weights * (mix[0] * rows + mix[1] * tame + mix[2] * rank)
+            return f, mix[3] * tame + mix[4] * rank, whitened(rows, self.whitener)
+
+        def summed(term: distances.Term, view: int) -> Gram:
+            if few:
+                return term(a[view].T.copy()[:, :, None], b[view].T.copy()[:, None]).sum(axis=0)
+            return distances.sum_over_features(term, a[view], b[view])
+
+        a = views(x)
+        b = a if z is x else views(z)
+        total = summed(lambda u, v: abs(u - v), 0)
+        if quantiles is not None:
+            total += summed(lambda u, v: xp.minimum(abs(u - v), 1), 1) * self.ties
+        if few or quantiles is not None:
+            squares = summed(lambda u, v: (u - v) ** 2, 2)
+        else:  # Among so many columns no two rows are close, and a product is exact enough.
             squares = distances.squared_euclidean(a[2], b[2])
-        else:
-            squares = distances.exact_squared_euclidean(a[2], b[2], unroll)
-            total += distances.sum_over_features(_mismatch, a[1], b[1], unroll) * self.ties
-        total += squares / (jnp.sqrt(squares + _ROUNDING**2) + _ROUNDING) * self.joint
-        return jnp.log1p(total * self.tail) * (self.gamma / jnp.log1p(self.tail))
+        total += squares / (xp.sqrt(squares + _ROUNDING**2) + _ROUNDING) * self.joint
+        return xp.log1p(total * self.tail) * (self.gamma / xp.log1p(self.tail))
+
+
+def score_last_rows(kernel: NoveltyKernel, x: Table, noise: Float[Any, " n"]) -> Float[Any, " m"]:
+    """`score(fit(kernel, x[:n], noise), x[n:], "log_explained")`, for few NumPy or JAX rows."""
+    xp, count = x.__array_namespace__(), len(noise)
+    known, cross = xp.split(kernel.distance(x, x)[:count], [count], axis=1)
+    shifted = xp.exp((nearest := cross.min(axis=0)) - cross)
+    weights = xp.linalg.solve(xp.exp(-known) + xp.diag(noise), shifted)
+    return xp.log((shifted * weights).sum(axis=0)) - 2 * nearest
 
 
 def remoteness(x: Table, weights: PerColumn, whitener: Whitener) -> Float[Any, "n 2"]:

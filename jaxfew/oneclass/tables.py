@@ -1,4 +1,4 @@
-"""The default scaling and kernel for tables. Neither needs tuning or anomalies."""
+"""A scaling and a kernel for tables, designed by hand. Neither needs tuning or anomalies."""
 
 from typing import Any, Literal
 
@@ -51,6 +51,29 @@ def can_whiten(rows: int, columns: int) -> bool:
     return 2 <= columns <= min(rows // 2, _MOST_WHITENED)
 
 
+def scale_table(
+    x: Table, scale: Scale, indicators: Bool[Any, " d"] | None
+) -> tuple[Scaling, Table, Float[Any, ""]]:
+    """The scaling of `design_table`, the scaled rows, and the typical L1 distance between them."""
+    xp = x.__array_namespace__()
+    own = scaling.standardise(x)
+    spread = own.spread
+    if indicators is None:
+        indicators = xp.zeros(x.shape[1], bool)
+    if scale != "columns":
+        measured = xp.where(indicators, xp.nan, spread)
+        spread = xp.full_like(spread, scaling.mean(measured[:, None])[0])
+    spread = xp.where(indicators, xp.sign(own.spread), spread)
+    compressed = (spread > 0) & (scale == "columns")
+    scaled = Scaling(own.centre, spread, own.jump)(x)
+    typical = 2**0.5 * abs(xp.where(compressed, xp.arcsinh(scaled), scaled)).mean(axis=0).sum()
+    typical = xp.where(typical > 0, typical, 1)
+    # A change in a constant column outweighs all else, unless normal rows do that too.
+    loners = xp.sum(xp.sum(scaled != 0, axis=0) == 1).astype(x.dtype)
+    jump = xp.maximum(own.jump, 3 * typical / (1 + loners))
+    return Scaling(own.centre, spread, jump), scaled, typical
+
+
 def design_table(
     x: Table,
     scale: Scale = "columns",
@@ -69,21 +92,8 @@ def design_table(
         whiten: Add the whitened distance. See `can_whiten`.
     """
     x, xp = widened(x), x.__array_namespace__()
-    own = scaling.standardise(x)
-    spread = own.spread
-    if indicators is None:
-        indicators = xp.zeros(x.shape[1], bool)
-    if scale != "columns":
-        measured = xp.where(indicators, xp.nan, spread)
-        spread = xp.full_like(spread, scaling.mean(measured[:, None])[0])
-    spread = xp.where(indicators, xp.sign(own.spread), spread)
-    compressed = (spread > 0) & (scale == "columns")
-    scaled = Scaling(own.centre, spread, own.jump)(x)
-    typical = 2**0.5 * abs(xp.where(compressed, xp.arcsinh(scaled), scaled)).mean(axis=0).sum()
-    typical = xp.where(typical > 0, typical, 1)
-    # A change in a constant column outweighs all else, unless normal rows do that too.
-    loners = xp.sum(xp.sum(scaled != 0, axis=0) == 1).astype(x.dtype)
-    jump = xp.maximum(own.jump, 3 * typical / (1 + loners))
+    plain, scaled, typical = scale_table(x, scale, indicators)
+    spread, compressed = plain.spread, (plain.spread > 0) & (scale == "columns")
     weights = xp.full_like(spread, (1 - _JOINT_SHARE * whiten) / typical)
     precision, whitener, joint = None, None, xp.ones_like(typical)
     if whiten:
@@ -92,4 +102,4 @@ def design_table(
         squares = 2 * scaling.product(scaled, whitener).var(axis=0).sum()
         joint = _JOINT_SHARE / xp.sqrt(xp.where(squares > 0, squares, 1))
     kernel = TableKernel(xp.asarray(gamma, x.dtype), weights, joint, compressed, whitener)
-    return Scaling(own.centre, spread, jump, precision), kernel
+    return Scaling(plain.centre, spread, plain.jump, precision), kernel

@@ -9,7 +9,7 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from jaxfew import oneclass, scaling
 from jaxfew.oneclass.learned import NoveltyKernel, OutlierNoise, remoteness
-from jaxfew.oneclass.tables import can_whiten
+from jaxfew.oneclass.tables import can_whiten, scale_table
 from jaxfew.priors import shipped
 from jaxfew.priors.network import ColumnNetwork
 from jaxfew.priors.statistics import STATISTICS, column_statistics
@@ -49,8 +49,8 @@ def _filled(scale: Scaling, x: Table) -> Table:
 
 def summarise(x: Table, indicators: Bool[Any, " d"], room: int) -> tuple[Scaling, Summary]:
     """The scaling and the summary of NumPy rows, which are all of `room` rows or a part of them."""
-    plain, by_hand = oneclass.design_table(x, indicators=indicators)
-    scaled, varies, count = plain(x), plain.spread > 0, x.shape[1]
+    plain, scaled, typical = scale_table(x, "columns", indicators)
+    varies, count = plain.spread > 0, x.shape[1]
     centred = scaled - scaled.mean(axis=0)
     variances = (centred * centred).mean(axis=0)
     units = varies / np.sqrt(variances + _TIE**2)
@@ -80,9 +80,8 @@ def summarise(x: Table, indicators: Bool[Any, " d"], room: int) -> tuple[Scaling
         np.full(count, count > _FEW_COLUMNS),
         np.full(count, correlation is None),
     ]
-    statistics = np.hstack([column_statistics(scaled, filled), np.transpose(more)])
+    statistics = np.hstack([column_statistics(scaled, filled), np.transpose(more)], dtype="f")
     ranks, mask = quantiles if count <= _FEW_COLUMNS else None, np.ones(len(rows), bool)
-    typical = 1 / by_hand.weights[0]
     return scale, Summary(rows, mask, statistics, ranks, correlation, units, ridge, typical)
 
 
@@ -109,7 +108,7 @@ class NoveltyPrior(Prior):
         """The kernel for the scaled rows, with `gamma` times `sharpness`, and their noise."""
         rows, mask, statistics, quantiles, correlation, units, ridge, typical = summary
         xp, varies = rows.__array_namespace__(), units > 0
-        own, table = self.network(statistics, varies)
+        own, table = (each.astype(rows.dtype) for each in self.network(statistics, varies))
         # The bounds keep every column and every distance in play, whatever the table.
         own, sizes = xp.exp(3 * xp.tanh(own.T / 2)), xp.exp(3 * xp.tanh(table[:5] / 2))
         shares, columns = sizes[:3] / sizes[:3].sum(), xp.maximum(varies.sum(), 1).astype(own.dtype)
@@ -144,7 +143,7 @@ class NoveltyPrior(Prior):
             return None
         height = rng.choice([*_HEIGHTS], p=[*_HEIGHTS.values()])
         count = min(round(height * (1 - 0.8 * rng.random() ** 2)), 2 * len(normal) // 3)
-        hidden = min(rng.binomial(count, max(rng.uniform(-0.11, 0.07), 0)), len(anomalies) // 2)
+        hidden = min(rng.binomial(count, max(rng.uniform(-0.08, 0.08), 0)), len(anomalies) // 2)
         known = np.append(normal[: count - hidden], anomalies[:hidden])
         queries = [(normal[count:], _NORMAL + _SHIFTED), (anomalies[hidden:], _ANOMALOUS)]
         picked = np.concatenate([known, *(np.resize(*each) for each in queries)])

@@ -100,7 +100,7 @@ def test_gamma_and_noise_scale_what_the_prior_designs(rng):
 
 @pytest.mark.parametrize("shape", [(20, 3), (20, 70), (150, 70)])
 def test_an_episodes_padding_changes_no_design(rng, shape):
-    prior, x = priors.NoveltyPrior.shipped(), rng.lognormal(size=shape)
+    prior, x = priors.NoveltyPrior.shipped(), rng.uniform(size=shape) ** 2
     summary, rows, _ = prior.episode((np.vstack([x, x]), np.arange(2 * len(x)) == 0), rng)
     real = rows[summary.mask][:, : shape[1]].astype(float)
     kernel, noise = prior.design(summary)

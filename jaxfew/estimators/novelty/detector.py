@@ -17,6 +17,7 @@ from jaxfew.estimators.tables.preparation import (
     with_knee,
 )
 from jaxfew.gp import tiled
+from jaxfew.oneclass.learned import score_last_rows
 from jaxfew.oneclass.tables import can_whiten
 from jaxfew.priors.novelty import NoveltyPrior, summarise
 from jaxfew.scaling import Scaling
@@ -24,6 +25,7 @@ from jaxfew.scaling import Scaling
 TILED_ROWS = 4096
 DESIGN_ROWS = 20_000
 _TUNING_ROWS = 256
+_HOST_TERMS = 2**18  # Up to this many, NumPy is done before two compiled calls would be.
 _WIDENING = 3  # Beside few inducing points, a wider kernel lets the variance see the density.
 
 
@@ -76,6 +78,20 @@ class Detector(FittedGP):
         size = 1000 if len(posterior._mask) > TILED_ROWS and len(rows) > 500 else None
         return (self.apply(score, columns, rows, size) - self.centre) / self.unit
 
+    def score_unseen(
+        self, columns: Columns, known: np.ndarray, rows: np.ndarray, room: int
+    ) -> np.ndarray:
+        """The scores of `rows` after conditioning on the `known` ones, for a single use."""
+        count, kernel = len(known), self.kernel
+        few = (count + len(rows)) ** 2 * len(columns.sources) <= _HOST_TERMS
+        if not (
+            few and isinstance(kernel, oneclass.NoveltyKernel) and self.kind == "log_explained"
+        ):
+            return self.score(self.condition(columns, known, room), columns, rows)
+        x = self.scaled(columns, np.vstack([known, rows]))
+        scores = score_last_rows(kernel, x, self.row_noise(x[:count], count))
+        return (scores - self.centre) / self.unit
+
 
 class Recipe(NamedTuple):
     """The parameters of `OneClassGP` that say how to fit a detector."""
@@ -96,6 +112,11 @@ class Recipe(NamedTuple):
         """Whether columns are positions on a scale. Those of other kernels may be mere indices."""
         return self.kernel is None or self.kernel.stationary or self.scale in ("columns", "shared")
 
+    @property
+    def learns(self) -> bool:
+        """Whether the prior designs the kernel."""
+        return self.prior is not None and self.kernel is None and self.scale in ("auto", "columns")
+
     def design(
         self, columns: Columns, normal: np.ndarray, room: int, anomalies: np.ndarray | None = None
     ) -> Detector:
@@ -106,7 +127,8 @@ class Recipe(NamedTuple):
         indicators, outliers = columns.is_category[columns.sources], None
         if kernel is not None:
             scaling = scaling_for(kernel, features, self.scale)
-        elif self.prior is not None and scale == "columns":
+        elif self.learns:
+            assert self.prior is not None
             scaling, summary = summarise(features, indicators, room)
             kernel, outliers = self.prior.design(summary, self.gamma / Recipe().gamma)
         else:

@@ -21,6 +21,7 @@ from jaxfew.gp import tiled
 from jaxfew.gp.posterior import Exact
 
 _BLOCKS = 8
+_FEW_CELLS = 512
 _TAIL = 0.25
 _ENOUGH_TO_SPARE = 500  # Independent examples.
 _INDUCING = 512
@@ -107,15 +108,14 @@ class Training:
 
     def _in_folds(self) -> Learned:
         count, columns = len(self.rows), self.columns
-        tuned = len(self.anomalies)
-        most = 5 if count > 1024 else 10 if count > 256 else 16 if tuned else 32
+        slow = len(self.anomalies) or (self.recipe.learns and self.rows.size > _FEW_CELLS)
+        most = 5 if count > 1024 else 10 if count > 256 else 16 if slow else 32
         # Small fits share the full fit's compiled code; large ones save more by not padding.
         scores, room = np.full(count, -np.inf), count if count <= 2048 else 0
         for held in grouping.folds(self._units(_BLOCKS), most):
             if (known := self._apart_from(held)).any():
-                detector = self._design(known)
-                posterior = detector.condition(columns, self.rows[known], room)
-                scores[held] = detector.score(posterior, columns, self.rows[held])
+                rows = self.rows[known], self.rows[held]
+                scores[held] = self._design(known).score_unseen(columns, *rows, room)
         detector = self._design(np.ones(count, bool))
         return Learned(detector, detector.condition(columns, self.rows), np.arange(count), scores)
 

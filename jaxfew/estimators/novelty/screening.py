@@ -148,7 +148,7 @@ def _novelty(
     def novelty(known: np.ndarray, rows: np.ndarray) -> np.ndarray:
         tame = wild.tamed(values[known], columns.is_category) if recipe.measures else values[known]
         detector = recipe.design(columns, tame, room).compressing(columns, values[known], tame)
-        return -detector.score(detector.condition(columns, values[known], room), columns, rows)
+        return -detector.score_unseen(columns, values[known], rows, room)
 
     if many:
         sample = seeded_sample(len(values), _SAMPLE)
