@@ -57,8 +57,8 @@ def _cover_row(count):
 def forest_cover():
     """Up to 250,000 rows
 
-    `OneClassGP` on ADBench's `10_cover`. It is exact at 4,000 rows. The low-rank defaults were
-    chosen on ADBench's large tables, with other draws.
+    `OneClassGP` on ADBench's `10_cover`. It is exact at 4,000 rows. The prior was trained on
+    other draws from this table, and the low-rank defaults were chosen on them.
     """
     print_header("Rows", "First fit", "Second fit", "Peak memory", "AUC", "False alarms")
     for count in (4000, 25_000, 250_000):  # Each in a process of its own, for the memory.
@@ -70,7 +70,8 @@ def forest_cover():
 def large_novelty():
     """Large tables beside SVMs
 
-    AUC, and the warm time to fit 30,000 rows and score up to 7,000.
+    AUC, and the warm time to fit 30,000 rows and score up to 7,000. The prior was trained on small
+    draws from `10_cover`, `16_http` and `34_smtp`, and never saw the other tables.
     """
 
     def scaled(*steps):

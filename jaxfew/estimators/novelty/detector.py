@@ -25,6 +25,7 @@ from jaxfew.scaling import Scaling
 TILED_ROWS = 4096
 DESIGN_ROWS = 20_000
 _TUNING_ROWS = 256
+_CONFIRMED_NOISE = 0.01  # So that one such row is explained better than a dense region is.
 _HOST_TERMS = 2**18  # Up to this many, NumPy is done before two compiled calls would be.
 _WIDENING = 3  # Beside few inducing points, a wider kernel lets the variance see the density.
 
@@ -44,9 +45,10 @@ class Detector(FittedGP):
         """The noise of all these training rows, or that of each, padded to this size."""
         if self.outliers is None:
             return self.noise
-        factors = self.outliers(scaled, self.kernel)  # type: ignore[arg-type]
+        parts = (scaled[at : at + DESIGN_ROWS] for at in range(0, len(scaled), DESIGN_ROWS))
+        factors = np.concatenate([self.outliers(each, self.kernel) for each in parts])  # type: ignore[arg-type]
         if self.confirmed is not None:
-            factors[self.confirmed] = 1
+            factors[self.confirmed] = _CONFIRMED_NOISE
         return pad_to(self.noise * factors, size)
 
     def condition(self, columns: Columns, rows: np.ndarray, room: int = 0) -> gp.Posterior:

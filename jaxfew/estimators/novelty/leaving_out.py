@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxfew import gp
+from jaxfew.batching import bucket
 from jaxfew.common.padding import cast
 from jaxfew.common.sampling import seeded_sample
 from jaxfew.errors import InputError
@@ -149,11 +150,12 @@ class Training:
         """So many rows can spare some for the threshold altogether."""
         held, known = self._spared(10, 5000)
         detector, kept = self._design(known), self.rows[known]
-        detector = dataclasses.replace(detector, noise=detector.noise * len(kept) / _NOISE_ROWS)
+        if not self.recipe.learns:
+            detector = dataclasses.replace(detector, noise=detector.noise * len(kept) / _NOISE_ROWS)
         parts = np.array_split(kept, -(-kept.size // 2**20))
         x = np.vstack([cast(scale_rows(detector.scaling, self.columns.expand(p))) for p in parts])
         wanted = np.flatnonzero(self.confirmed[known])[-_INDUCING // 2 :]
-        noise = detector.row_noise(x, len(x))
+        noise = detector.row_noise(x, bucket(len(x)))
         fitted = low_rank.regress(detector.kernel, x, np.ones(len(x)), noise, _INDUCING, wanted)
         detector = dataclasses.replace(detector, condensed=fitted.condensed())
         posterior = detector.condition(self.columns, kept)

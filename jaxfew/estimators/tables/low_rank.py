@@ -18,7 +18,7 @@ def regress(
     kernel: kernels.Kernel,
     rows: np.ndarray,
     y: np.ndarray,
-    noise: float,
+    noise: float | np.ndarray,
     inducing: int,
     wanted: np.ndarray | None = None,
     **options: Any,
