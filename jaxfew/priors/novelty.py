@@ -125,8 +125,8 @@ class NoveltyPrior(Prior):
             variance = (whitener * product(correlation, whitener)).sum()
             whitener = units[:, None] * whitener / xp.sqrt(variance + 1e-3)
         gamma, ties, tail = 2 * sharpness * sizes[3], shares[1] / columns, sizes[4] ** 1.5
-        numbers = (xp.asarray(each) for each in (gamma, weights, ties, shares[2], tail))
-        kernel = NoveltyKernel(*numbers, mix, quantiles, whitener)
+        gamma, ties, joint, tail = map(xp.asarray, (gamma, ties, shares[2], tail))
+        kernel = NoveltyKernel(gamma, weights, ties, joint, tail, mix, quantiles, whitener)
         looked_at = own[6] * varies / ((own[6] * varies).sum() + 1e-3)
         far, counts = remoteness(rows, looked_at, whitener), mask.astype(own.dtype)
         centre = product(counts, far) / counts.sum()
@@ -141,7 +141,7 @@ class NoveltyPrior(Prior):
         normal, anomalies = (rng.permutation(np.flatnonzero(y == label)) for label in (0, 1))
         if len(normal) < 12 or not len(anomalies):
             return None
-        height = rng.choice([*_HEIGHTS], p=[*_HEIGHTS.values()])
+        height = int(rng.choice([*_HEIGHTS], p=[*_HEIGHTS.values()]))
         count = min(round(height * (1 - 0.8 * rng.random() ** 2)), 2 * len(normal) // 3)
         hidden = min(rng.binomial(count, max(rng.uniform(-0.08, 0.08), 0)), len(anomalies) // 2)
         known = np.append(normal[: count - hidden], anomalies[:hidden])
