@@ -22,6 +22,7 @@ _SUBPACKAGES = (
     "metrics",
     "oneclass",
     "optimize",
+    "priors",
     "readers",
     "scaling",
     "service",

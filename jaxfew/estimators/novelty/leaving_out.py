@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxfew import gp
+from jaxfew.batching import bucket
 from jaxfew.common.padding import cast
 from jaxfew.common.sampling import seeded_sample
 from jaxfew.errors import InputError
@@ -21,6 +22,7 @@ from jaxfew.gp import tiled
 from jaxfew.gp.posterior import Exact
 
 _BLOCKS = 8
+_FEW_CELLS = 512
 _TAIL = 0.25
 _ENOUGH_TO_SPARE = 500  # Independent examples.
 _INDUCING = 512
@@ -85,6 +87,7 @@ class Training:
         if len(sample) > DESIGN_ROWS:
             sample = sample[seeded_sample(len(sample), DESIGN_ROWS)]
         found = self.recipe.design(self.columns, self._tame[sample], len(self.rows), self.anomalies)
+        found = dataclasses.replace(found, confirmed=np.flatnonzero(self.confirmed[known]))
         return found.compressing(self.columns, self.rows, self._tame)
 
     def _units(self, blocks: int) -> np.ndarray:
@@ -106,15 +109,14 @@ class Training:
 
     def _in_folds(self) -> Learned:
         count, columns = len(self.rows), self.columns
-        tuned = len(self.anomalies)
-        most = 5 if count > 1024 else 10 if count > 256 else 16 if tuned else 32
+        slow = len(self.anomalies) or (self.recipe.learns and self.rows.size > _FEW_CELLS)
+        most = 5 if count > 1024 else 10 if count > 256 else 16 if slow else 32
         # Small fits share the full fit's compiled code; large ones save more by not padding.
         scores, room = np.full(count, -np.inf), count if count <= 2048 else 0
         for held in grouping.folds(self._units(_BLOCKS), most):
             if (known := self._apart_from(held)).any():
-                detector = self._design(known)
-                posterior = detector.condition(columns, self.rows[known], room)
-                scores[held] = detector.score(posterior, columns, self.rows[held])
+                rows = self.rows[known], self.rows[held]
+                scores[held] = self._design(known).score_unseen(columns, *rows, room)
         detector = self._design(np.ones(count, bool))
         return Learned(detector, detector.condition(columns, self.rows), np.arange(count), scores)
 
@@ -138,6 +140,7 @@ class Training:
         """The spared rows come last, so that the factor of all rows holds that of the others."""
         held, known = self._spared(5, 1000)
         detector, order = self._design(known), np.argsort(~known, kind="stable")
+        detector = dataclasses.replace(detector, confirmed=np.flatnonzero(self.confirmed[order]))
         posterior = detector.condition(self.columns, self.rows[order])
         assert isinstance(posterior, Exact)
         scores = self._left_out(detector, tiled.first_rows(posterior, known.sum()), held)
@@ -147,13 +150,13 @@ class Training:
         """So many rows can spare some for the threshold altogether."""
         held, known = self._spared(10, 5000)
         detector, kept = self._design(known), self.rows[known]
-        detector = dataclasses.replace(detector, noise=detector.noise * len(kept) / _NOISE_ROWS)
+        if not self.recipe.learns:
+            detector = dataclasses.replace(detector, noise=detector.noise * len(kept) / _NOISE_ROWS)
         parts = np.array_split(kept, -(-kept.size // 2**20))
         x = np.vstack([cast(scale_rows(detector.scaling, self.columns.expand(p))) for p in parts])
         wanted = np.flatnonzero(self.confirmed[known])[-_INDUCING // 2 :]
-        fitted = low_rank.regress(
-            detector.kernel, x, np.ones(len(x)), detector.noise, _INDUCING, wanted
-        )
+        noise = detector.row_noise(x, bucket(len(x)))
+        fitted = low_rank.regress(detector.kernel, x, np.ones(len(x)), noise, _INDUCING, wanted)
         detector = dataclasses.replace(detector, condensed=fitted.condensed())
         posterior = detector.condition(self.columns, kept)
         return Learned(

@@ -138,7 +138,8 @@ def _novelty(
     Of many rows, these are a random sample and the rows that it explains least. A rare but
     regular kind of row is then present often enough to explain itself.
     """
-    recipe = recipe._replace(kind="variance")
+    # A prior's kernel flattens far distances, which are just what sets a suspect apart.
+    recipe = recipe._replace(kind="variance", prior=None)
     values = with_guessed_categories(columns, values)
     pool = sample = np.arange(len(values))
     many = len(values) > _ALL_ROWS
@@ -147,7 +148,7 @@ def _novelty(
     def novelty(known: np.ndarray, rows: np.ndarray) -> np.ndarray:
         tame = wild.tamed(values[known], columns.is_category) if recipe.measures else values[known]
         detector = recipe.design(columns, tame, room).compressing(columns, values[known], tame)
-        return -detector.score(detector.condition(columns, values[known], room), columns, rows)
+        return -detector.score_unseen(columns, values[known], rows, room)
 
     if many:
         sample = seeded_sample(len(values), _SAMPLE)
