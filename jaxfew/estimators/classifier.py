@@ -16,6 +16,7 @@ from jaxfew.common.padding import cast, pad
 from jaxfew.common.sampling import seeded_sample
 from jaxfew.compiling import compiled
 from jaxfew.errors import InputError
+from jaxfew.estimators import classifier_design
 from jaxfew.estimators.base import NO_POSITIONS, ExampleList, fitted
 from jaxfew.estimators.novelty import fitting
 from jaxfew.estimators.novelty.detector import Recipe
@@ -26,17 +27,12 @@ from jaxfew.estimators.tables.columns import without_values
 from jaxfew.estimators.tables.estimator import TableEstimator
 from jaxfew.estimators.tables.examples import LabelledExamples
 from jaxfew.estimators.tables.low_rank import EXACT_ROWS
-from jaxfew.estimators.tables.preparation import (
-    FittedGP,
-    check_kernel_and_scale,
-    checked,
-    robust_scaling,
-    scale_rows,
-)
+from jaxfew.estimators.tables.preparation import FittedGP, check_kernel_and_scale, checked
 from jaxfew.estimators.threshold import Threshold
 from jaxfew.gp.classes import Inference, average_label
 from jaxfew.gp.low_rank import LowRank
 from jaxfew.gp.margins import doubtful, label_margins
+from jaxfew.priors import ClassifierPrior
 
 _MOST_ENTRIES = 200_000_000  # Laplace and EP keep a square matrix for every class.
 _LOW_RANK_WORK = 5e11  # Rows times the square of the inducing points.
@@ -50,6 +46,21 @@ class Classifier(FittedGP):
     likelihood: Any
     calibration: Any = None
     """A `gp.Link` for regression, and otherwise a temperature."""
+
+    @property
+    def views(self) -> kernels.OnViews | None:
+        """The posterior holds the features of such a kernel, so that they are computed once."""
+        return self.kernel if isinstance(self.kernel, kernels.OnViews) else None
+
+    @property
+    def on_features(self) -> Self:
+        return dataclasses.replace(self, kernel=self.views.kernel) if self.views else self
+
+    def features(self, examples: LabelledExamples) -> np.ndarray:
+        rows = self.scaled(examples.columns, examples.values)
+        if self.views is None:
+            return rows
+        return np.asarray(_features(self.views, pad(rows)[0]))[: len(rows)]
 
 
 class Classified(NamedTuple):
@@ -87,7 +98,9 @@ class ClassifierState:
         seen, counts = np.unique(self.learned.labels, return_counts=True)
         found, own = self.classifier, np.ones((len(values), 1))
         if len(seen) > 1:
-            compute = functools.partial(_probabilities, self.posterior, found.calibration)
+            compute = functools.partial(
+                _probabilities, self.posterior, found.calibration, found.views
+            )
             own = found.apply(compute, self.examples.columns, values)
         own[without_values(values)] = counts
         weighted = np.zeros((len(values), len(self.classes)))
@@ -120,7 +133,13 @@ class ClassifierState:
 
 
 @compiled
-def _probabilities(posterior: gp.Posterior, calibration: Any, x: Any) -> jax.Array:
+def _features(views: kernels.OnViews | None, x: Any) -> jax.Array:
+    return x if views is None else views.features(x)
+
+
+@compiled
+def _probabilities(posterior: gp.Posterior, calibration: Any, views: Any, x: Any) -> jax.Array:
+    x = _features(views, x)
     if isinstance(calibration, gp.Link):
         return jax.numpy.exp(calibration(gp.predict_mean(posterior, x)))
     return gp.predict_classes(posterior, x, calibration)
@@ -132,7 +151,7 @@ class ClassifierModel(TableEstimator[ClassifierState]):
     Args:
         inference: "regression" on the labels is the fastest. "laplace" and "ep" model
             the labels as labels, and cost one factorisation per class and step.
-        kernel: Any `jaxfew.kernels.Kernel`. The default is `kernels.AdaptiveGaussian`.
+        kernel: Any `jaxfew.kernels.Kernel`. By default, the `prior` designs one.
         likelihood: "probit" or "logistic", for Laplace and EP.
         tune: Whether to fit the kernel's weights and parameters, and the noise.
         class_weight: "balanced", or a dict. Each class's probability is multiplied by
@@ -143,6 +162,7 @@ class ClassifierModel(TableEstimator[ClassifierState]):
             otherwise one less than the lowest label or 0.
         scale: "columns", "shared" or "none". "auto" chooses between the first two, and
             is "none" with a `kernel`.
+        prior: A `priors.ClassifierPrior` that you trained, in the place of the shipped one.
 
     Attributes:
         classes_: The labels, sorted.
@@ -150,7 +170,8 @@ class ClassifierModel(TableEstimator[ClassifierState]):
         n_inducing_: The number of inducing points, or None if the posterior is exact.
         log_evidence_: The joint evidence of the classes, or with inducing points a lower bound.
         left_out_accuracy_: Over rows whose class has other examples, or NaN if none has.
-            They were tuned on, so it is a little optimistic.
+            The default kernel is designed again without their labels. Tuning still sees
+            them, which makes the figure a little optimistic.
         suspects_: The positions of the examples whose label is likely wrong, worst first.
             They are only reported. With a `false_alarm_rate`, the rows that are far
             stranger than the rest come before them, and do not shape the answer "unknown".
@@ -178,6 +199,7 @@ class ClassifierModel(TableEstimator[ClassifierState]):
         false_alarm_rate: float | None = None,
         unknown_label: Any = None,
         scale: str = "auto",
+        prior: ClassifierPrior | None = None,
     ) -> None:
         self.inference = inference
         self.kernel = kernel
@@ -187,6 +209,7 @@ class ClassifierModel(TableEstimator[ClassifierState]):
         self.false_alarm_rate = false_alarm_rate
         self.unknown_label = unknown_label
         self.scale = scale
+        self.prior = prior
 
     def fit(self, X: Any, y: Any) -> Self:
         """Learn from labelled rows. NaN marks an empty cell, and text in a frame a category."""
@@ -277,6 +300,9 @@ class ClassifierModel(TableEstimator[ClassifierState]):
 
     def _fit(self, given: LabelledExamples, announced: np.ndarray) -> ClassifierState:
         require_one_of("likelihood", self.likelihood, tuple(_LIKELIHOODS))
+        if (prior := self.prior) is not None:
+            valid = isinstance(prior, ClassifierPrior) and self.kernel is None
+            require("prior", type(prior), valid, "a priors.ClassifierPrior, or None with a kernel")
         originals = given.originals()
         repeats = originals != np.arange(len(originals))
         examples, novelty = given.without(np.flatnonzero(repeats)), None
@@ -293,7 +319,7 @@ class ClassifierModel(TableEstimator[ClassifierState]):
             novelty = fitting.fit(recipe, normal, grouping.codes(given.labels))
             novelty.threshold.warn_if_too_few(self.false_alarm_rate, stacklevel=4)
 
-        found, sample = self._design(examples, codes, counts), np.arange(len(codes))
+        (found, optimism), sample = self._design(examples, codes, counts), np.arange(len(codes))
         posterior: gp.Posterior
         if len(codes) <= EXACT_ROWS:
             posterior = _condition(found, examples)
@@ -302,9 +328,11 @@ class ClassifierModel(TableEstimator[ClassifierState]):
             sample = seeded_sample(len(codes), _LINK_ROWS)
             posterior = sparse = _through_inducing(found, examples, codes).for_rows(*pad(sample))
             found = dataclasses.replace(found, condensed=sparse.condensed(variance=False))
-        codes, margins = codes[sample], np.full(len(repeats), np.nan)
-        found = dataclasses.replace(found, calibration=_calibrate(found, posterior, codes, counts))
-        lead = label_margins(np.asarray(gp.leave_one_out(posterior)[0])[: len(codes)], codes)
+        codes, optimism, margins = codes[sample], optimism[sample], np.full(len(repeats), np.nan)
+        calibration = _calibrate(found, posterior, codes, counts, optimism)
+        found = dataclasses.replace(found, calibration=calibration)
+        left_out = np.asarray(gp.leave_one_out(posterior)[0])[: len(codes)]
+        lead = label_margins(left_out - optimism, codes)
         correct = (lead > 0)[counts[codes] > 1]
         # With one classmate, there is no telling which of the two is wrong.
         margins[np.flatnonzero(~repeats)[sample]] = np.where(counts[codes] > 2, lead, np.nan)
@@ -318,33 +346,26 @@ class ClassifierModel(TableEstimator[ClassifierState]):
 
     def _design(
         self, examples: LabelledExamples, codes: np.ndarray, counts: np.ndarray
-    ) -> Classifier:
-        columns, kernel = examples.columns, self.kernel
-        scale, features = robust_scaling(
-            kernel, columns.expand(examples.values), columns, self.scale
-        )
+    ) -> tuple[Classifier, np.ndarray]:
+        """The classifier with its link's start, and `Design.optimism` for every example."""
         # A few parameters need few rows, as long as each class keeps some.
         sample = labelling.stratified_sample(codes, min(max(512, 20 * len(counts)), 1024))
-        rows = scale_rows(scale, features[sample])
-        if kernel is None:
-            kernel = kernels.AdaptiveGaussian.design(rows, float(counts.mean()))
-        (x, mask), likelihood = pad(rows), _LIKELIHOODS[self.likelihood]()
+        likelihood, classes = cast(_LIKELIHOODS[self.likelihood]()), max(len(counts), 2)
         worthwhile = self.tune and len(counts) > 1 and counts.max() > 1
-        kernel, noise = gp.tune_classifier(
-            cast(kernel),
-            x,
-            pad(codes[sample])[0],
-            max(len(counts), 2),
-            self.inference,
-            likelihood=likelihood,
-            mask=mask,
-            max_steps=40 if worthwhile else 0,
-        )
-        return Classifier(scale, cast(kernel), float(noise), self.inference, cast(likelihood))
+        options: dict[str, Any] = {"classes": classes, "max_steps": 40 if worthwhile else 0}
+        options |= {"inference": self.inference, "likelihood": likelihood}
+        problem = self.scale, examples, sample, codes[sample]
+        if self.kernel is None:
+            found = classifier_design.learned(self.prior or ClassifierPrior(), *problem, **options)
+        else:
+            found = classifier_design.tuned(self.kernel, *problem, **options)
+        optimism = np.zeros((len(codes), classes if classes > 2 else 1), np.float32)
+        optimism[sample] = found.optimism
+        return Classifier(*found[:3], self.inference, likelihood, found.link), optimism
 
 
 def _through_inducing(found: Classifier, examples: LabelledExamples, codes: np.ndarray) -> LowRank:
-    rows = found.scaled(examples.columns, examples.values)
+    rows, found = found.features(examples), found.on_features
     classes = max(int(codes.max()) + 1, 2)
     inducing = bucket(int(min(len(rows) / 3.2, (_LOW_RANK_WORK / len(rows)) ** 0.5)))
     y = np.asarray(gp.one_against_all(jax.device_put(codes), classes), np.int8)
@@ -354,10 +375,10 @@ def _through_inducing(found: Classifier, examples: LabelledExamples, codes: np.n
 
 
 def _condition(found: Classifier, examples: LabelledExamples) -> gp.Posterior:
-    if (posterior := found.low_rank_posterior()) is not None:
+    if (posterior := found.on_features.low_rank_posterior()) is not None:
         return posterior
     seen, codes = np.unique(examples.labels, return_inverse=True)
-    x, mask = pad(found.scaled(examples.columns, examples.values))
+    (x, mask), found = pad(found.features(examples)), found.on_features
     options = {"noise": found.noise, "likelihood": cast(found.likelihood), "mask": mask}
     count = max(len(seen), 2)
     return checked(
@@ -366,10 +387,12 @@ def _condition(found: Classifier, examples: LabelledExamples) -> gp.Posterior:
 
 
 def _calibrate(
-    found: Classifier, posterior: gp.Posterior, codes: np.ndarray, counts: np.ndarray
+    found: Classifier, posterior: gp.Posterior, codes: np.ndarray, counts: np.ndarray, optimism: Any
 ) -> Any:
+    labels, optimism = pad(codes)[0], pad(optimism)[0]
     if found.inference != "regression":
-        return float(gp.fit_temperature(posterior, pad(codes)[0]).params)
+        return float(gp.fit_temperature(posterior, labels, optimism=optimism).params)
     # Left-out rows say little about a link until most of them have classmates.
-    informed = len(counts) > 1 and np.mean(counts[codes] > 1) >= 0.5
-    return cast(gp.fit_link(posterior, pad(codes)[0]).params if informed else gp.Link())
+    if len(counts) < 2 or np.mean(counts[codes] > 1) < 0.5:
+        return cast(found.calibration or gp.Link())
+    return cast(gp.fit_link(posterior, labels, found.calibration, optimism=optimism).params)

@@ -268,7 +268,7 @@ class ImageModel(TakesFiles[ImageState]):
             return
         estimator.scale = "none"
         # Pixels are the table that the classifier's own kernel was made for.
-        if isinstance(estimator, ClassifierModel) and titles == ["pixels"]:
+        if isinstance(estimator, ClassifierModel) and (titles == ["pixels"] or estimator.prior):
             return
         sharpness = 1.0 if isinstance(estimator, TransferModel) else 0.3
         if isinstance(estimator, OneClassModel):

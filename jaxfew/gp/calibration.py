@@ -13,6 +13,8 @@ from jaxfew.gp.posterior import Mask, Posterior
 from jaxfew.gp.prediction import leave_one_out
 
 Labels = Int[Array, " n"]
+Optimism = Float[Array, "n outputs"] | float
+"""What left-out means owe to a kernel that has seen their labels. It is subtracted from them."""
 
 USUAL_LINK = 0.26, 0.8, 1.1  # From two examples a class on.
 
@@ -31,13 +33,14 @@ def log_loss(log_probabilities: PerClass, labels: Labels, mask: Mask) -> Float[A
 
 @compiled
 def fit_temperature(
-    posterior: Posterior, labels: Labels, start: Array | float = 1.0
+    posterior: Posterior, labels: Labels, start: Array | float = 1.0, *, optimism: Optimism = 0.0
 ) -> optimize.Result:
     """The temperature for `predict_classes` that gives left-out rows the least log loss.
 
     It has a log-normal prior around `start`, where it stays with one example per class.
     """
-    mean, variance = classes.class_moments(posterior, *leave_one_out(posterior))
+    mean, variance = leave_one_out(posterior)
+    mean, variance = classes.class_moments(posterior, mean - optimism, variance)
 
     def loss(temperature: Array) -> Array:
         logs = classes.log_probability_highest(mean, variance * temperature**2)
@@ -60,23 +63,27 @@ class Link(eqx.Module):
     knee: Float[Array, ""] = optimize.field(optimize.Positive, default=4.0)
     lead: Float[Array, ""] = optimize.field(optimize.Positive, default=1.0)
 
-    def __call__(self, mean: Float[Array, "m outputs"]) -> PerClass:
-        """Log probabilities."""
+    def __call__(self, mean: Float[Array, "m outputs"], real: Mask | None = None) -> PerClass:
+        """Log probabilities. `real` is false for a class that is padding."""
         mean = classes.per_class(mean)
-        mean = mean - mean.mean(axis=1, keepdims=True)
-        size = jnp.mean(mean**2, axis=1, keepdims=True) + 0.02**2
-        evidence = mean / size ** (0.25 - 0.5 / mean.shape[1])
+        real = jnp.ones(mean.shape[1], bool) if real is None else real
+        mean = mean - mean.mean(axis=1, keepdims=True, where=real)
+        size = jnp.mean(mean**2, axis=1, keepdims=True, where=real) + 0.02**2
+        evidence = mean / size ** (0.25 - 0.5 / real.sum().astype(mean.dtype))
         temperature, knee, lead = (each.astype(mean.dtype) for each in jax.tree.leaves(self))
-        logits = jnp.arcsinh(evidence / knee) * (knee / temperature)
+        logits = jnp.where(real, jnp.arcsinh(evidence / knee) * (knee / temperature), -1e4)
         gaps = logits - logits.max(axis=1, keepdims=True)
         return jax.nn.log_softmax(gaps + (lead - 1) * 2.5 * jnp.tanh(gaps / 2.5))
 
 
 @compiled
-def fit_link(posterior: Posterior, labels: Labels) -> optimize.Result:
-    """The `Link` that gives left-out rows the least log loss, under a prior."""
-    mean, _ = leave_one_out(posterior)
-    usual, widths = jnp.array([USUAL_LINK, (0.3, 0.5, 0.4)], mean.dtype)
+def fit_link(
+    posterior: Posterior, labels: Labels, start: Link | None = None, *, optimism: Optimism = 0.0
+) -> optimize.Result:
+    """The `Link` that gives left-out rows the least log loss, under a prior around `start`."""
+    mean = leave_one_out(posterior)[0] - optimism
+    centre = USUAL_LINK if start is None else jax.tree.leaves(start)
+    usual, widths = jnp.array([centre, (0.3, 0.5, 0.4)], mean.dtype)
 
     def log_prior(link: Link) -> Array:
         return -0.5 * jnp.sum((jnp.log(jnp.stack(jax.tree.leaves(link)) / usual) / widths) ** 2)

@@ -59,6 +59,7 @@ def tune_classifier(
     classes: int,
     inference: Inference = "regression",
     *,
+    noise: Array | float | None = None,
     likelihood: Binary | None = None,
     mask: Mask | None = None,
     max_steps: int = 40,
@@ -67,12 +68,13 @@ def tune_classifier(
 
     Laplace and EP get the kernel times an amplitude, plus a constant, and use the
     evidence. With `max_steps=0`, which is right for one example per class, the start
-    comes back.
+    comes back. The `noise` starts at a tenth of the kernel's variance, unless it is given.
     """
     diagonal = kernel.diag(fill_masked(x, mask))
     size = diagonal.mean() if mask is None else masked_mean(diagonal, mask)
     size = jnp.where(size > 0, size, 1)
-    y, noise, prior = one_against_all(labels, classes), _NOISE * size, _log_prior(kernel)
+    noise = jnp.asarray(_NOISE * size if noise is None else noise)
+    y, prior = one_against_all(labels, classes), _log_prior(kernel)
     if inference == "regression":
         start, y = kernel, y - average_label(classes)
 

@@ -5,11 +5,13 @@ from jaxfew.kernels.base import Constant, Kernel, Product, Scaled, Sum, Weighted
 from jaxfew.kernels.dot import Linear, Polynomial
 from jaxfew.kernels.histogram import ChiSquared, ExpChi2, Intersection
 from jaxfew.kernels.inputs import Mapped, OnColumns, OnEntry, Precomputed
+from jaxfew.kernels.learned import Blend, OnViews
 from jaxfew.kernels.stationary import ExpL1, Gaussian, Matern, Periodic
 from jaxfew.kernels.transforms import Centred, GeneralisedRBF, Normalised
 
 __all__ = [
     "AdaptiveGaussian",
+    "Blend",
     "Centred",
     "ChiSquared",
     "Constant",
@@ -25,6 +27,7 @@ __all__ = [
     "Normalised",
     "OnColumns",
     "OnEntry",
+    "OnViews",
     "Periodic",
     "Polynomial",
     "Precomputed",

@@ -6,7 +6,7 @@ drop or reorder fields, change it and add a step to `migrations`.
 
 from typing import Any
 
-from jaxfew import forest, gp, kernels, oneclass, scaling, vision
+from jaxfew import forest, gp, kernels, oneclass, priors, scaling, vision
 from jaxfew.common.model import Model
 from jaxfew.estimators import classifier, transfer
 from jaxfew.estimators.base import Origin
@@ -78,6 +78,10 @@ RECORDS: dict[str, tuple[Any, str]] = {
     "Inputs": (Inputs, "originals suspects learned guesses group_centres timeline copies"),
     "Timeline": (Timeline, "times low high window"),
     "NoveltyState": (NoveltyState, "examples inputs detector threshold anomaly_scores"),
+    "Blend": (kernels.Blend, "weights gamma reach"),
+    "OnViews": (kernels.OnViews, "knots weights directions shear kernel"),
+    "ColumnNetwork": (priors.ColumnNetwork, "layers"),
+    "ClassifierPrior": (priors.ClassifierPrior, "network"),
     "Classifier": (
         classifier.Classifier,
         "scaling kernel noise condensed inference likelihood calibration",
