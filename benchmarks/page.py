@@ -29,6 +29,8 @@ CHAPTERS = {
         "novelty.speed.large_fits",
     ],
     "Classification": [
+        "classification.unseen.unseen_tables",
+        "classification.unseen.hard_tables",
         "classification.quality.few_shot",
         "classification.quality.usps_three_against_five",
     ],

@@ -50,6 +50,9 @@ def classification(x):
         gp.predict_classes(posterior, x, gp.fit_temperature(posterior, CODES).params),
         gp.fit_link(posterior, CODES).params,
         gp.log_probability_highest(x, gp.probit_ratio(x)),
+        kernels.OnViews(x, jnp.ones((2, 3, 4)), x[:4], x[4:], kernels.Blend(x[0], x[:4, :2], x[1]))(
+            x
+        ),
         gp.tune_classifier(kernels.AdaptiveGaussian.design(x, 2), x, CODES, 3),
     ]
 

@@ -5,6 +5,7 @@ import warnings
 
 import numpy as np
 from sklearn.calibration import CalibratedClassifierCV
+from sklearn.datasets import load_breast_cancer, load_iris
 from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
@@ -72,6 +73,10 @@ def compared(collection, part, per_class):
     return list(tables), np.concatenate([run(ours), theirs], axis=1)
 
 
+def _cell(measures):
+    return "{:.1f} / {:.3f}".format(*measures).removesuffix(" / nan")
+
+
 def unseen_tables(part="test"):
     """Tables that the prior never saw
 
@@ -97,8 +102,31 @@ def unseen_tables(part="test"):
             print_row(
                 f"{collection} ({len(names)})",
                 per_class,
-                *("{:.1f} / {:.3f}".format(*each).removesuffix(" / nan") for each in means),
+                *map(_cell, means),
                 f"{leads.mean():+.1f}{missed(met)}",
                 np.sum(leads < -2),
                 f"{names[leads.argmin()]} {leads.min():+.1f}",
             )
+
+
+def hard_tables():
+    """One row a class, and columns of noise
+
+    Balanced accuracy in percent / log loss over 20 draws, with the peers above. The noise is
+    standard normal. Where there is nothing else, the best possible log loss is 0.693. "Left out" is
+    the mean of `left_out_accuracy_`, which should match jaxfew's accuracy on new rows.
+    """
+    warnings.simplefilter("ignore")
+    rng, (iris, species) = np.random.default_rng(0), load_iris(return_X_y=True)
+    noisy = np.hstack([iris, rng.normal(size=(150, 100))])
+    cases = {
+        "Breast cancer, 30 measurements": (*load_breast_cancer(return_X_y=True), 1),
+        "Iris and 100 columns of noise": (noisy, species, 20),
+        "500 columns of noise": (rng.normal(size=(2000, 500)), np.arange(2000) % 2, 20),
+    }
+    print_header("Table", "Per class", "jaxfew", *PEERS, "Left out")
+    for name, (x, y, per_class) in cases.items():
+        means = np.vstack([scores(each, [(x, y)], per_class, 20)[0] for each in (ours, peers)])
+        fits = (GPClassifier().fit(*task[:2]) for task in tasks(x, y, per_class, 20))
+        left_out = 100 * np.mean([each.left_out_accuracy_ for each in fits])
+        print_row(name, per_class, *map(_cell, means), f"{left_out:.1f}".removesuffix("nan"))

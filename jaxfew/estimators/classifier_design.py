@@ -15,7 +15,7 @@ from jaxfew.estimators.tables.preparation import robust_scaling, scale_rows
 from jaxfew.priors.classification import ClassifierPrior, Summary, standardise, summarise
 from jaxfew.scaling import Scaling
 
-_FOLDS = 5
+_FOLDS = 4
 _TUNED_FROM = 129  # Rows. With fewer, tuning does not improve on the prior's design.
 
 
@@ -60,7 +60,7 @@ def learned(
     scaling, spreads = standardise(features, shared, measured)
     rows, checked = scaling(features[sample]), np.bincount(codes).max() > 1
     hidden = _folds(rows, codes) == np.arange(-1, _FOLDS if checked else 0)[:, None]
-    classes = np.eye(options["classes"])[codes] * ~hidden[:, :, None]
+    classes = 1.0 * (codes[:, None] == np.arange(options["classes"])) * ~hidden[:, :, None]
     summary = summarise(rows, ~np.isnan(features[sample]), spreads, classes)
     (x, mask), labels = pad(rows), pad(codes)[0]
     classes = pad(classes.swapaxes(0, 1))[0].swapaxes(0, 1) * mask[:, None]

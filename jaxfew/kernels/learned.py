@@ -66,7 +66,7 @@ class Blend(Kernel):
 
 def views(x: Float[Array, "n d"], knots: Float[Array, "knots d"]) -> Float[Array, "3 n d"]:
     """Standardised cells as ranks among the `knots`, as their arcsinh, and softly clipped."""
-    ramps = (x[:, None] - knots) / (jnp.gradient(knots, axis=0) + 1e-5)
+    ramps = (x[:, None] - knots) / (jnp.asarray(jnp.gradient(knots, axis=0)) + 1e-5)
     return jnp.stack(
         [1.7 * jnp.clip(ramps, -1, 1).mean(axis=1), jnp.arcsinh(x), 6 * jnp.tanh(x / 6)]
     )

@@ -70,7 +70,7 @@ def summarise(rows: np.ndarray, filled: np.ndarray, spreads: np.ndarray, classes
     usual = known / classes.shape[-1]
     parts = (
         column_statistics(own, filled),
-        column_relevance(own, targets),
+        column_relevance(own.astype(np.float32), targets.astype(np.float32)),
         np.log(spreads + 0.05)[:, None],
         np.log(usual) / 1.5 - 1,
         np.log(np.maximum(sizes.min(axis=-1, keepdims=True), 1) / usual),
@@ -143,7 +143,8 @@ class ClassifierPrior(Prior):
         blend = Blend(jax.nn.softmax(table[3:6]), gamma, reach)
         link = jnp.exp(table[13:] / jnp.array([1, 2, 3])) * jnp.array([0.4, 1.5, 1])
         noise = jnp.exp(table[12] - 2.3) + 1e-3
-        return OnViews(knots, weights, directions, shear, blend), noise, Link(*link)
+        kernel = OnViews(knots=knots, weights=weights, directions=directions, shear=shear, kernel=blend)
+        return kernel, noise, Link(*link)
 
     def episode(self, table: Any, rng: np.random.Generator) -> Any:
         x, labels = np.asarray(table[0], float), np.unique(table[1], return_inverse=True)[1]
