@@ -87,6 +87,10 @@ RECORDS: dict[str, tuple[Any, str]] = {
     "Inputs": (Inputs, "originals suspects learned guesses group_centres timeline copies"),
     "Timeline": (Timeline, "times low high window"),
     "NoveltyState": (NoveltyState, "examples inputs detector threshold anomaly_scores"),
+    "Blend": (kernels.Blend, "weights gamma reach"),
+    "OnViews": (kernels.OnViews, "knots weights directions shear kernel"),
+    "ColumnNetwork": (priors.ColumnNetwork, "layers"),
+    "ClassifierPrior": (priors.ClassifierPrior, "network"),
     "Classifier": (
         classifier.Classifier,
         "scaling kernel noise condensed inference likelihood calibration",
