@@ -1,0 +1,75 @@
+"""The noise of a robust regression, and intervals from its leave-one-out residuals.
+
+As in `scaling`, JAX and NumPy arrays are both accepted.
+"""
+
+from typing import Any
+
+import equinox as eqx
+from jaxtyping import Bool, Float
+
+from jaxfew.scaling import PerColumn, product
+
+PerRow = Float[Any, " n"]
+
+_STRAY = 6.0  # Times the residual that four fifths stay below. For normal noise, 7.7 deviations.
+_TAIL_FREEDOM = 5.0
+
+
+class RowNoise(eqx.Module):
+    """The noise variance of each row, for targets on a unit scale."""
+
+    level: Float[Any, ""]
+    slope: Float[Any, ""]
+    """How its logarithm changes with the prediction: large values are often less exact."""
+    floor: Float[Any, ""]
+    gaps: PerColumn
+    """What an empty cell adds, in each column."""
+    tolerance: Float[Any, ""]
+    """The squared residual, in variances, from which a target counts as an outlier."""
+
+    def measured(self, mean: PerRow) -> PerRow:
+        xp = mean.__array_namespace__()
+        return self.level * xp.exp(self.slope * xp.tanh(mean / 2))
+
+    def __call__(self, mean: PerRow, empty: Bool[Any, "n d"]) -> PerRow:
+        return self.measured(mean) + self.floor + product(empty.astype(mean.dtype), self.gaps)
+
+    def for_outliers(self, residuals: PerRow, variances: PerRow) -> PerRow:
+        """More noise for a training row that the others contradict, so that it has little say."""
+        squares = residuals**2
+        return squares / (1 + (self.tolerance * variances / (squares + 1e-3 * variances)) ** 3)
+
+
+def _quantile(scores: PerRow, counted: Bool[Any, " n"], share: Any) -> Any:
+    """The value below which a new score falls with this probability, or else the greatest."""
+    xp = scores.__array_namespace__()
+    count = counted.sum()
+    ordered = xp.concat([xp.zeros_like(scores[:1]), xp.sort(xp.where(counted, scores, xp.inf))])
+    place = xp.minimum(share * (count + 1), count)
+    below = xp.floor(place).astype(int)
+    return ordered[below] + (place - below) * (ordered[xp.ceil(place).astype(int)] - ordered[below])
+
+
+def strays(scores: PerRow, mask: Any = True) -> Bool[Any, " n"]:
+    """Which absolute standardised residuals are far beyond the rest, as typing errors are."""
+    xp = scores.__array_namespace__()
+    counted = mask & ~xp.isnan(scores)
+    return counted & (scores > _STRAY * xp.maximum(_quantile(scores, counted, 0.8), 0.5))
+
+
+def half_width(scores: PerRow, coverage: Any, mask: Any = True) -> Any:
+    """How many predicted deviations to each side hold this share of new targets.
+
+    It is the conformal quantile of the absolute standardised left-out residuals, without the
+    `strays`. Beyond n / (n + 1), where they say nothing, it follows a power-law tail.
+
+    Examples:
+        >>> import jax.numpy as jnp
+        >>> round(float(half_width(jnp.arange(1.0, 20.0), 0.9)), 3)
+        18.0
+    """
+    xp = scores.__array_namespace__()
+    counted = mask & ~xp.isnan(scores) & ~strays(scores, mask)
+    rarity = 1 / ((1 - coverage) * (counted.sum() + 1))
+    return _quantile(scores, counted, coverage) * xp.maximum(rarity, 1) ** (1 / _TAIL_FREEDOM)

@@ -1,0 +1,286 @@
+"""The regressor's prior: a network steers a few Newton steps on the evidence.
+
+Before each step, it reads the columns' statistics and the slope and curvature of the evidence, and
+answers with a Gaussian prior for each parameter. With few rows that prior decides, and with many
+the evidence does. As in `scaling`, JAX and NumPy arrays are both accepted.
+"""
+
+import dataclasses
+from typing import Any, NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
+
+from jaxfew import gp, scaling
+from jaxfew.gp.residuals import PerRow, RowNoise, half_width
+from jaxfew.kernels.regression import RegressionKernel, Views
+from jaxfew.priors import shipped
+from jaxfew.priors.network import ColumnNetwork
+from jaxfew.priors.relevance import RELEVANCE, column_relevance
+from jaxfew.priors.statistics import STATISTICS, column_statistics
+from jaxfew.priors.training import Prior
+from jaxfew.scaling import PerColumn, Scaling, Table, product
+
+# Each column has log gamma, log linear, log additive and logit warp. The table has log smooth, log
+# rough, the noise's log level and slope, and four offsets that all columns share.
+_OWN, _SHARED = 4, 8
+_MEANS = np.array([0, 0, 0, 0, -0.5, -2.5, -2, 0, -1.5, -1.5, -3, -1])
+_WIDTHS = np.array([1.3, 1.3, 1.3, 1, 1.2, 1.5, 2, 0.3, 1, 1.5, 1.5, 1])
+_TARGET_STATISTICS = slice(2, 9)
+_INPUTS = STATISTICS + RELEVANCE + 7 + 3 * (_OWN + _SHARED) + 4
+_KNOTS, _MOST_IMPUTED, _LARGEST_TARGET = 13, 128, 1e4
+_FLOOR = 1e-5  # Of the prior variance. With less noise, a factorisation in float32 is inexact.
+_EPISODES = {(24, 8): 3, (24, 32): 3, (64, 8): 3, (64, 32): 3, (64, 128): 0.5, (200, 24): 1.5}
+_QUERIES = 128
+
+
+class Problem(NamedTuple):
+    """The training rows for one target, and all about them that no weight affects."""
+
+    rows: Views
+    y: PerRow
+    empty: Bool[Any, "n d"]
+    mask: Bool[Any, " n"]
+    knots: Float[Any, "k d"]
+    shares: PerColumn
+    """Each column's share of the prior variance, and 0 for a constant one or for padding."""
+    statistics: Float[Any, "d statistics"]
+
+
+class Design(NamedTuple):
+    kernel: RegressionKernel
+    noise: RowNoise
+    row_noise: PerRow
+    optimism: Float[Any, ""]
+    """The factor by which tuning on all rows is expected to have shrunk their left-out errors."""
+
+
+class _Search(NamedTuple):
+    parameters: Float[Any, " p"]
+    answer: tuple[Any, Any]
+    """The network's last outputs."""
+    residuals: PerRow
+    variances: PerRow
+
+
+def _tame(x: Table) -> Table:
+    reach = scaling.tame_reach(x, centre := scaling.median(x))
+    return np.clip(x, centre - reach, centre + reach)
+
+
+def scale_target(y: PerRow) -> tuple[float, float, PerRow]:
+    """A centre and a unit that wild targets do not affect, and the targets in those.
+
+    The unit's sign puts the longer tail on the right. It is 0 for a constant target.
+    """
+    found = scaling.standardise(tame := _tame(y[:, None]))
+    sign = -1 if found(tame).sum() < -1e-6 else 1
+    scaled = np.clip(sign * found(y[:, None])[:, 0], -_LARGEST_TARGET, _LARGEST_TARGET)
+    return float(found.centre[0]), sign * float(found.spread[0]), scaled
+
+
+def scale_columns(x: Table, shared: bool | None = False) -> tuple[Scaling, Table, PerColumn]:
+    """The scaling to z-scores, the quantiles of those, and `Problem.shares`.
+
+    Wild cells count as if they lay at the edge of the others. `shared` is as in `z_scores`.
+    """
+    scale = scaling.z_scores(tame := _tame(x), shared=False)
+    scaled, varies = scale(tame), scale.spread > 0
+    if x.shape[1] <= _MOST_IMPUTED:
+        scale = dataclasses.replace(scale, precision=np.linalg.inv(scaling.covariance(scaled)))
+    units = scale.spread if shared is False else scaling.z_scores(tame, shared).spread
+    shares = (scale.spread / np.where(varies, units, 1)) ** 2
+    knots = np.quantile(scaled, np.linspace(0, 1, _KNOTS), axis=0)
+    return scale, knots, shares / (shares.sum() or 1)
+
+
+def pose(scaled: Table, empty: Any, y: PerRow, knots: Table, shares: PerColumn) -> Problem:
+    """The problem for rows and targets that are scaled, with their empty cells filled in."""
+    scaled = np.clip(scaled, knots[0], knots[-1])
+    both = np.column_stack([np.where(empty, np.nan, scaled), y])
+    robust, target = np.split(scaling.standardise(both)(both), [-1], axis=1)
+    own = column_statistics(target)[:, _TARGET_STATISTICS].repeat(len(shares), axis=0)
+    parts = column_statistics(robust, ~empty), column_relevance(robust, np.arcsinh(y[:, None])), own
+    mask = np.ones(len(y), bool)
+    return Problem(Views.of(scaled, knots), y, empty, mask, knots, shares, np.hstack(parts))
+
+
+def _fixed(tree: Any) -> Any:
+    return jax.lax.stop_gradient(tree) if isinstance(jax.tree.leaves(tree)[0], Array) else tree
+
+
+def _split(parameters: Any) -> tuple[Any, Any]:
+    return parameters[:-_SHARED].reshape(_OWN, -1), parameters[-_SHARED:]
+
+
+def _read(search: _Search, problem: Problem) -> tuple[Design, PerRow]:
+    """What the parameters stand for, and the part of the noise that is only for outliers."""
+    xp = problem.y.__array_namespace__()
+    (own, table), (per_column, per_table) = _split(search.parameters), search.answer
+    own, sizes = xp.exp(xp.clip(own + table[_OWN:, None], -25, 12)), xp.exp(table[:3])
+    variances, warp = own[:3] * problem.shares + 1e-20, own[3] / (1 + own[3])
+    reach = xp.exp(1 + 2 * per_column[:, -1])
+    kernel = RegressionKernel(*variances, warp, sizes[0], sizes[1], reach, problem.knots)
+    floor = _FLOOR * (1 + sizes[0] + sizes[1] + variances[1:].sum())
+    gaps = kernel.sensitivity * xp.exp(per_column[:, -2] - 1)
+    noise = RowNoise(sizes[2], 2 * table[3], floor, gaps, xp.exp(3.5 + 2 * per_table[-1]))
+    extra = noise.for_outliers(search.residuals, search.variances)
+    rows = noise(problem.y - search.residuals, problem.empty) + extra
+    return Design(kernel, noise, rows, xp.exp(per_table[-2] / 2)), extra
+
+
+def _evidence(search: _Search, problem: Problem) -> tuple[Any, ...]:
+    """Its gradient; each derivative of the matrix times the weights; the matrix and its inverse."""
+    xp, real = problem.y.__array_namespace__(), problem.mask.astype(problem.y.dtype)
+    design, extra = _read(search, problem)
+    gram, derivatives = design.kernel.with_derivatives(problem.rows)
+    both, mean = real[:, None] * real, problem.y - search.residuals
+    matrix = gram * both + xp.diag(design.row_noise * real + 1 - real)
+    inverse = xp.linalg.inv(matrix) * both
+    weights, diagonal = product(inverse, problem.y), xp.diagonal(inverse)
+    traces, pushes = derivatives(inverse, weights)
+    noise = design.noise.measured(mean)[:, None] * xp.stack([real, 2 * xp.tanh(mean / 2)], axis=1)
+    table = xp.concat([traces[None], pushes * real[:, None]])
+    by_noise = xp.concat([product(diagonal, noise)[None], weights[:, None] * noise])
+    offsets = table[:, :-2].reshape(len(table), _OWN, -1).sum(axis=2)
+    table = xp.concat([table, by_noise, offsets], axis=1)
+    variances = 1 / (diagonal + 1 - real)
+    left_out = weights * variances, xp.maximum(variances - extra, design.row_noise - extra + 1e-9)
+    return (product(weights, table[1:]) - table[0]) / 2, table[1:], matrix, inverse, left_out
+
+
+def _newton(pull: Any, stiffness: Any, pushes: Any, pulled: Any, matrix: Any) -> Any:
+    """Solve with the average information plus a diagonal, in the smaller of two spaces."""
+    xp = pull.__array_namespace__()
+    if len(pull) <= len(matrix):
+        return xp.linalg.solve(product(pushes.T, pulled) + xp.diag(stiffness), pull)
+    eased = pushes / stiffness
+    inner = xp.linalg.solve(2 * matrix + product(eased, pushes.T), product(eased, pull))
+    return pull / stiffness - product(inner, eased)
+
+
+class RegressionPrior(Prior):
+    """Designs the kernel and the noise of `GPRegressor`.
+
+    For `train`, a table is `(X, y)`: numbers with NaN for empty cells, and one real target.
+    """
+
+    network: ColumnNetwork
+
+    @classmethod
+    def create(cls, key: PRNGKeyArray) -> Self:
+        """An untrained prior, which is the same for all columns and tables."""
+        return cls(ColumnNetwork.create(_INPUTS, 2 * _OWN + 2, 2 * _SHARED + 3, key, width=40))
+
+    @classmethod
+    def shipped(cls) -> Self:
+        """The default of `GPRegressor`."""
+        return cls(shipped.load("regression"))
+
+    def design(self, problem: Problem) -> Design:
+        """The kernel and the noise for the result of `pose`."""
+        xp, y = problem.y.__array_namespace__(), problem.y
+        nothing = xp.zeros((3, _OWN * len(problem.shares) + _SHARED), y.dtype)
+        answer = self._ask(problem, nothing, xp.zeros(4, y.dtype))
+        search = _Search(_belief(answer)[0], answer, y * problem.mask / 2, xp.ones_like(y) / 2)
+        steps = 7 if len(y) <= 24 else 9 if len(y) <= 64 else 12
+        progress = xp.linspace(1 / steps, 1, steps, dtype=y.dtype)
+        if isinstance(y, Array):
+            search = jax.lax.scan(lambda s, t: (self._step(s, problem, t), 0), search, progress)[0]
+        else:
+            for done in progress:
+                search = self._step(search, problem, done)
+        return _read(search, problem)[0]
+
+    def _ask(self, problem: Problem, per_parameter: Any, overall: Any) -> tuple[Any, Any]:
+        xp, count = overall.__array_namespace__(), len(problem.shares)
+        own = per_parameter[:, :-_SHARED].reshape(-1, count).T
+        table = xp.concat([per_parameter[:, -_SHARED:].ravel(), overall])
+        inputs = [problem.statistics, own, xp.broadcast_to(table, (count, len(table)))]
+        return self.network(xp.concat(inputs, axis=1), problem.shares > 0)
+
+    def _step(self, search: _Search, problem: Problem, done: Any) -> _Search:
+        xp, now, rows = problem.y.__array_namespace__(), search.parameters, problem.mask.sum()
+        slope, pushes, matrix, inverse, left_out = _evidence(_fixed(search), problem)
+        pulled = product(inverse, pushes) / 2
+        curvature, squares = abs((pushes * pulled).sum(axis=0)), left_out[0] ** 2
+        seen = [now / 3, xp.arcsinh(slope / xp.sqrt(curvature + 1e-4)), xp.log(curvature + 1e-3) / 4]
+        overall = [
+            2 * done - 1,
+            xp.log(xp.log1p(squares).sum() / rows + 1e-5) / 3,
+            xp.log1p(squares / left_out[1]).sum() / rows * 4 - 2,
+            xp.log((curvature / (curvature + 1)).sum() / rows + 0.01),
+        ]
+        answer = self._ask(problem, xp.stack(seen), xp.stack(overall).astype(now.dtype))
+        mean, precision = _belief(answer)
+        # Training differentiates this quadratic model of the evidence, and not the evidence itself.
+        modelled = slope - product(product(pushes, now - _fixed(now)), pulled)
+        pull = modelled - precision * (now - mean)
+        damping = (abs(_fixed(pull)) / 2 + 0.05 * curvature) * xp.exp(answer[1][-3])
+        step = _newton(pull, precision + damping, pushes, pulled, matrix)
+        return _Search(now + 3 * xp.tanh(step / 3), answer, *left_out)
+
+    def episode(self, table: Any, rng: np.random.Generator) -> Any:
+        x, y = (np.asarray(each, float) for each in table)
+        shapes = [each for each in _EPISODES if each[1] < 4 * max(x.shape[1], 4)]
+        chances = np.array([_EPISODES[each] * (x.shape[1] <= each[1] or 0.2) for each in shapes])
+        height, width = shapes[rng.choice(len(shapes), p=chances / chances.sum())]
+        count = min(round(height * (1 - 0.75 * rng.random() ** 2)), 3 * len(y) // 4)
+        order = rng.permutation(len(y))[: count + _QUERIES]
+        x, y = x[np.ix_(order, rng.permutation(x.shape[1])[:width])], y[order]
+        spoiled = (rng.random(count) < rng.uniform(0.02, 0.12)) & (rng.random() < 0.1)
+        errors = spoiled * y.std() * 10 ** rng.uniform(0.4, 1.5) * rng.normal(rng.normal(), 1, count)
+        if count < 4 or not np.ptp(y[:count]) or not np.ptp(y[count:]):
+            return None
+        centre, unit, targets = scale_target(y[:count] + errors)
+        scale, knots, shares = scale_columns(x[:count], shared=None if width > 64 else False)
+        scaled, empty = scale(x), np.isnan(x)
+        if not (unit and shares.any()):
+            return None
+        if empty.any():
+            scaled = scaling.impute(scaled, empty, scale.precision)
+        problem = pose(scaled[:count], empty[:count], targets, knots, shares)
+
+        def padded(array: Any, *shape: int) -> Any:
+            room = np.zeros((*shape, *array.shape[len(shape) :]), bool if array.dtype == bool else "f")
+            room[tuple(map(slice, array.shape))] = array
+            return room
+
+        rows = Views(*(padded(each, height, *each.shape[1:-1], width) for each in problem.rows))
+        shapes = (height,), (height, width), (height,), (_KNOTS, width), (width,), (width,)
+        others = (padded(each, *shape) for each, shape in zip(problem[1:], shapes, strict=True))
+        again = count + np.arange(_QUERIES) % (len(y) - count)
+        queries = (padded(each[again], _QUERIES, width) for each in (scaled, empty))
+        truth = padded((y[again] - centre) / unit)
+        return Problem(rows, *others), *queries, truth, np.float32(not spoiled.any())
+
+    def loss(self, episode: Any) -> Float[Array, ""]:
+        """The log RMSE, some of the log loss, and the quantile loss of the 90% interval."""
+        problem, queries, empty, truth, clean = episode
+        kernel, noise, row_noise, optimism = self.design(problem)
+        rows, queries = problem.rows, kernel.views(queries)
+        gram, cross = (kernel.between(rows, each)[0] for each in (rows, queries))
+        posterior = gp.regress_gram(gram, problem.y, row_noise, mask=problem.mask)
+        mean, variance = gp.predict_gram(posterior, cross, kernel.variance(queries))
+        squares = (truth - mean) ** 2 + 1e-6
+        variance += noise(_fixed(mean), empty)
+        surprise = jnp.log(variance) / 2 + 3 * jnp.log1p(squares / variance / 4)
+        left_mean, left_variance = gp.leave_one_out(posterior)
+        spread = jnp.sqrt(left_variance + noise(left_mean, problem.empty))
+        width = half_width(abs(problem.y - left_mean) / spread, 0.9, problem.mask) + 1e-3
+        excess = _fixed(jnp.log(squares / variance / width**2) / 2) - jnp.log(optimism)
+        missed = jnp.maximum(0.9 * excess, -0.1 * excess).mean()
+        return jnp.log(squares.mean() + 1e-4) / 2 + 0.15 * surprise.mean() + clean * missed
+
+
+def _belief(answer: tuple[Any, Any]) -> tuple[Any, Any]:
+    """The mean and the precision of each parameter's prior."""
+    own, table = answer
+    xp = table.__array_namespace__()
+    kinds = np.append(np.repeat(np.arange(_OWN), len(own)), _OWN + np.arange(_SHARED))
+    means, widths = (xp.asarray(each[kinds], table.dtype) for each in (_MEANS, _WIDTHS))
+    moves = xp.concat([own[:, :_OWN].T.ravel(), table[:_SHARED]])
+    firmness = xp.concat([own[:, _OWN : 2 * _OWN].T.ravel(), table[_SHARED : 2 * _SHARED]])
+    return means + 2 * widths * moves, xp.exp(firmness) / widths**2
