@@ -115,3 +115,14 @@ def log_loss(
     kept = _kept(labels, log_probabilities[:, 0], mask)
     own = jnp.take_along_axis(log_probabilities, jnp.where(kept, labels, 0)[:, None], axis=1)
     return -jnp.sum(jnp.where(kept, own[:, 0], 0)) / jnp.maximum(kept.sum(), 1)
+
+
+def root_mean_squared_error(truth: Float[Any, " n"], predicted: Float[Any, " n"]) -> Any:
+    """NumPy input stays in float64, which targets with a large offset need."""
+    return ((truth - predicted) ** 2).mean() ** 0.5
+
+
+def r_squared(truth: Float[Any, " n"], predicted: Float[Any, " n"]) -> Any:
+    """One less the squared error as a share of the truth's variance, or NaN if that is 0."""
+    xp, variance = truth.__array_namespace__(), truth.var()
+    return 1 - ((truth - predicted) ** 2).mean() / xp.where(variance > 0, variance, xp.nan)

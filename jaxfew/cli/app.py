@@ -161,7 +161,9 @@ def undo(model: arg.Model) -> None:
 def evaluate(
     model: arg.Model,
     data: arg.Data,
-    label: arg.Label = None,
+    label: Annotated[
+        str | None, typer.Option("--label", "--target", help="The column that holds the truth.")
+    ] = None,
     normal: arg.Normal = None,
     report: arg.Report = None,
     false_alarm_rate: arg.Rate = None,

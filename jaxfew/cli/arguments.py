@@ -25,9 +25,9 @@ Identifier = Annotated[str | None, typer.Option("--id", help="The column that na
 Ignore = Annotated[list[str] | None, typer.Option(help="A column not to learn from. Repeatable.")]
 Category = Annotated[list[str] | None, typer.Option(help="A column of categories. Repeatable.")]
 Number = Annotated[list[str] | None, typer.Option(help="A column of measurements. Repeatable.")]
-_SCALE = "Scale each column on its own, or all alike (for spectra and pixels)."
-Scale = Annotated[Literal["columns", "shared", "none"] | None, typer.Option(help=_SCALE)]
-AutoScale = Annotated[Literal["auto", "columns", "shared", "none"], typer.Option(help=_SCALE)]
+SCALE = "Scale each column on its own, or all alike (for spectra and pixels)."
+Scale = Annotated[Literal["columns", "shared", "none"] | None, typer.Option(help=SCALE)]
+AutoScale = Annotated[Literal["auto", "columns", "shared", "none"], typer.Option(help=SCALE)]
 Label = Annotated[str | None, typer.Option(help="The column that holds the true labels.")]
 Normal = Annotated[str | None, typer.Option(help="The label or subfolder of normal examples.")]
 RATE = "The fraction of normal rows that may be flagged."

@@ -201,6 +201,35 @@ def classifier(
 
 
 @fit.command()
+def regression(
+    data: arg.Data,
+    output: arg.NewModel,
+    target: Annotated[
+        str | None,
+        typer.Option(help="The column to predict, or several with commas between them."),
+    ] = None,
+    coverage: Annotated[
+        float, typer.Option(help="The fraction of true values that the intervals are to hold.")
+    ] = 0.9,
+    identifier: arg.Identifier = None,
+    ignore: arg.Ignore = None,
+    category: arg.Category = None,
+    number: arg.Number = None,
+    scale: Annotated[Literal["auto", "columns", "shared"], typer.Option(help=arg.SCALE)] = "auto",
+    sheet: arg.Sheet = None,
+    decimal: arg.Decimal = None,
+    features: arg.Features = None,
+    weights: arg.Weights = None,
+    embed_weights: arg.Embed = False,
+) -> None:
+    """Learn to predict a number from rows, or from images in subfolders named for their value."""
+    with command():
+        if target is None and data.is_file():
+            raise InputError("name the column to predict with --target")
+        _fit("regression", {"coverage": coverage, "scale": scale}, locals() | {"label": target})
+
+
+@fit.command()
 def transfer(
     data: arg.Data,
     output: arg.NewModel,

@@ -8,7 +8,6 @@ import jax
 import numpy as np
 
 from jaxfew import gp, kernels
-from jaxfew.batching import bucket
 from jaxfew.common import labels as labelling
 from jaxfew.common.checks import all_but, refuse_too_many, require, require_one_of, require_rate
 from jaxfew.common.model import one_at_a_time
@@ -40,7 +39,6 @@ from jaxfew.gp.low_rank import LowRank
 from jaxfew.gp.margins import doubtful, label_margins
 
 _MOST_ENTRIES = 200_000_000  # Laplace and EP keep a square matrix for every class.
-_LOW_RANK_WORK = 5e11  # Rows times the square of the inducing points.
 _LINK_ROWS = 2048
 _LIKELIHOODS = {"probit": gp.Probit, "logistic": gp.Logistic}
 
@@ -348,7 +346,7 @@ class ClassifierModel(TableEstimator[ClassifierState]):
 def _through_inducing(found: Classifier, examples: LabelledExamples, codes: np.ndarray) -> LowRank:
     rows = found.scaled(examples.columns, examples.values)
     classes = max(int(codes.max()) + 1, 2)
-    inducing = bucket(int(min(len(rows) / 3.2, (_LOW_RANK_WORK / len(rows)) ** 0.5)))
+    inducing = low_rank.affordable(len(rows))
     y = np.asarray(gp.one_against_all(jax.device_put(codes), classes), np.int8)
     return low_rank.regress(
         found.kernel, rows, y, found.noise, inducing, mean=average_label(classes)

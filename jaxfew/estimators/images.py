@@ -20,6 +20,7 @@ from jaxfew.estimators.defects.parts import squared_distances
 from jaxfew.estimators.drift import Drift, drift_in_scores
 from jaxfew.estimators.novelty.detector import Recipe
 from jaxfew.estimators.novelty.estimator import OneClassModel
+from jaxfew.estimators.regression.estimator import RegressorModel
 from jaxfew.estimators.tables import copies
 from jaxfew.estimators.tables.estimator import TableEstimator
 from jaxfew.estimators.threshold import ALL_CONFIRMED
@@ -64,7 +65,7 @@ class ImageModel(TakesFiles[ImageState]):
     saved, and it gives each kind of features a kernel with a weight of its own.
 
     Args:
-        estimator: `OneClassGP`, the default, `GPClassifier`, `TransferGP` or
+        estimator: `OneClassGP`, the default, `GPClassifier`, `GPRegressor`, `TransferGP` or
             `ForestClassifier`.
         features: "dino", "sift", "phog", "hog", "pixels" or, for videos, "motion"; several with
             commas between them; or a list of names and transformers.
@@ -105,7 +106,7 @@ class ImageModel(TakesFiles[ImageState]):
         refuse_too_many(len(items), given.most_rows)
         # First, since that finds a damaged file soonest.
         thumbnails = Thumbnails.of(items, encoders[0].preview)
-        labels = None if isinstance(given, OneClassModel) else y
+        labels = None if isinstance(given, OneClassModel | RegressorModel) else y
         rows = _rows([each.fit(items, labels) for each in encoders], items)
         state = ImageState(type(given)(**given.parameters), encoders, thumbnails)
         self._learn(state, rows, y, lambda estimator: estimator.fit(rows, y, **options))
@@ -157,6 +158,11 @@ class ImageModel(TakesFiles[ImageState]):
     def predict_proba(self, X: Any) -> np.ndarray:
         """The estimator's `predict_proba`, on the images' features."""
         return self._on_features("predict_proba", X)
+
+    @_if_estimator_has
+    def predict_interval(self, X: Any, coverage: float | None = None) -> np.ndarray:
+        """The estimator's `predict_interval`, on the images' features."""
+        return self._on_features("predict_interval", X, coverage)
 
     @_if_estimator_has
     def decision_function(self, X: Any, *arguments: Any, **options: Any) -> np.ndarray:
@@ -265,6 +271,9 @@ class ImageModel(TakesFiles[ImageState]):
         """Features of one kind share a unit, so they are not scaled one by one."""
         estimator, titles = state.estimator, [each.title for each in state.encoders]
         if self._given.kernel is not None or self._given.scale != "auto":
+            return
+        if isinstance(estimator, RegressorModel):
+            estimator.scale = "shared"
             return
         estimator.scale = "none"
         # Pixels are the table that the classifier's own kernel was made for.

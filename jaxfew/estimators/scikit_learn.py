@@ -7,7 +7,7 @@ than scoring a table does.
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, OutlierMixin, TransformerMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, OutlierMixin, RegressorMixin, TransformerMixin
 from sklearn.utils import get_tags
 
 from jaxfew.estimators.classifier import ClassifierModel
@@ -15,6 +15,7 @@ from jaxfew.estimators.defects.estimator import DefectModel
 from jaxfew.estimators.forest.estimator import ForestModel
 from jaxfew.estimators.images import ImageModel
 from jaxfew.estimators.novelty.estimator import OneClassModel
+from jaxfew.estimators.regression.estimator import RegressorModel
 from jaxfew.estimators.transfer import TransferModel
 from jaxfew.features import motion, whole_images, words
 from jaxfew.features.encoder import Encoder
@@ -33,6 +34,15 @@ class OneClassGP(OneClassModel, OutlierMixin, _AllowsGaps):
 
 class GPClassifier(ClassifierModel, ClassifierMixin, _AllowsGaps):
     __doc__ = ClassifierModel.__doc__
+
+
+class GPRegressor(RegressorModel, RegressorMixin, _AllowsGaps):
+    __doc__ = RegressorModel.__doc__
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
 
 
 class ForestClassifier(ForestModel, ClassifierMixin, _AllowsGaps):
@@ -63,6 +73,7 @@ class OnImages(ImageModel, _TakesImages):
     def __sklearn_tags__(self) -> Any:
         tags, inner = super().__sklearn_tags__(), get_tags(self.estimator or OneClassGP())
         tags.estimator_type, tags.classifier_tags = inner.estimator_type, inner.classifier_tags
+        tags.regressor_tags = inner.regressor_tags
         return tags
 
 

@@ -11,6 +11,7 @@ from jaxtyping import Bool, Float
 from jaxfew.scaling import PerColumn, product
 
 PerRow = Float[Any, " n"]
+Empty = Bool[Any, "n d"]
 
 _STRAY = 6.0  # Times the residual that four fifths stay below. For normal noise, 7.7 deviations.
 _TAIL_FREEDOM = 5.0
@@ -32,13 +33,23 @@ class RowNoise(eqx.Module):
         xp = mean.__array_namespace__()
         return self.level * xp.exp(self.slope * xp.tanh(mean / 2))
 
-    def __call__(self, mean: PerRow, empty: Bool[Any, "n d"]) -> PerRow:
+    def __call__(self, mean: PerRow, empty: Empty) -> PerRow:
         return self.measured(mean) + self.floor + product(empty.astype(mean.dtype), self.gaps)
 
-    def for_outliers(self, residuals: PerRow, variances: PerRow) -> PerRow:
-        """More noise for a training row that the others contradict, so that it has little say."""
-        squares = residuals**2
-        return squares / (1 + (self.tolerance * variances / (squares + 1e-3 * variances)) ** 3)
+    def of_examples(
+        self, y: PerRow, empty: Empty, mean: PerRow, variance: PerRow, doubted: Any = True
+    ) -> PerRow:
+        """The noise of training rows with these left-out moments.
+
+        A target that the others contradict gets its squared error as noise, and so has little say.
+        """
+        usual, squares = self(mean, empty), (y - mean) ** 2
+        share = 1 / (1 + (self.tolerance / (squares / (variance + usual) + 1e-3)) ** 3)
+        return usual + doubted * share * squares
+
+    def scores(self, y: PerRow, empty: Empty, mean: PerRow, variance: PerRow) -> PerRow:
+        """The size of each error, in predicted deviations."""
+        return abs(y - mean) / (variance + self(mean, empty)) ** 0.5
 
 
 def _quantile(scores: PerRow, counted: Bool[Any, " n"], share: Any) -> Any:
@@ -54,7 +65,7 @@ def _quantile(scores: PerRow, counted: Bool[Any, " n"], share: Any) -> Any:
 def strays(scores: PerRow, mask: Any = True) -> Bool[Any, " n"]:
     """Which absolute standardised residuals are far beyond the rest, as typing errors are."""
     xp = scores.__array_namespace__()
-    counted = mask & ~xp.isnan(scores)
+    counted = mask & xp.ones(len(scores), bool)
     return counted & (scores > _STRAY * xp.maximum(_quantile(scores, counted, 0.8), 0.5))
 
 
@@ -70,6 +81,6 @@ def half_width(scores: PerRow, coverage: Any, mask: Any = True) -> Any:
         18.0
     """
     xp = scores.__array_namespace__()
-    counted = mask & ~xp.isnan(scores) & ~strays(scores, mask)
+    counted = mask & ~strays(scores, mask)
     rarity = 1 / ((1 - coverage) * (counted.sum() + 1))
     return _quantile(scores, counted, coverage) * xp.maximum(rarity, 1) ** (1 / _TAIL_FREEDOM)

@@ -5,6 +5,7 @@ from jaxfew.kernels.base import Constant, Kernel, Product, Scaled, Sum, Weighted
 from jaxfew.kernels.dot import Linear, Polynomial
 from jaxfew.kernels.histogram import ChiSquared, ExpChi2, Intersection
 from jaxfew.kernels.inputs import Mapped, OnColumns, OnEntry, Precomputed
+from jaxfew.kernels.regression import RegressionKernel
 from jaxfew.kernels.stationary import ExpL1, Gaussian, Matern, Periodic
 from jaxfew.kernels.transforms import Centred, GeneralisedRBF, Normalised
 
@@ -29,6 +30,7 @@ __all__ = [
     "Polynomial",
     "Precomputed",
     "Product",
+    "RegressionKernel",
     "Scaled",
     "Sum",
     "WeightedSum",

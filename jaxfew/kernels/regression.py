@@ -62,8 +62,9 @@ class RegressionKernel(Kernel):
     def diag(self, x: Table) -> Diagonal:
         return self.variance(self.views(x))
 
-    def views(self, x: Table) -> Views:
-        return Views.of(x, self.knots, self.reach)
+    def views(self, x: Table | Views) -> Views:
+        """The kernel takes these in place of rows, which saves computing them again."""
+        return x if isinstance(x, Views) else Views.of(x, self.knots, self.reach)
 
     def variance(self, rows: Views) -> Diagonal:
         return 1 + self.smooth + self.rough + (self._features(rows) ** 2).sum(axis=1)

@@ -1,7 +1,8 @@
 """Priors that are learned from a family of tables, by gradient through the whole GP."""
 
 from jaxfew.priors.network import ColumnNetwork
+from jaxfew.priors.regression import RegressionPrior
 from jaxfew.priors.statistics import STATISTICS, column_statistics
 from jaxfew.priors.training import Prior, train
 
-__all__ = ["STATISTICS", "ColumnNetwork", "Prior", "column_statistics", "train"]
+__all__ = ["STATISTICS", "ColumnNetwork", "Prior", "RegressionPrior", "column_statistics", "train"]

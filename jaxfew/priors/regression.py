@@ -36,6 +36,13 @@ _EPISODES = {(24, 8): 3, (24, 32): 3, (64, 8): 3, (64, 32): 3, (64, 128): 0.5, (
 _QUERIES = 128
 
 
+class ColumnScales(NamedTuple):
+    scaling: Scaling
+    knots: Float[Any, "k d"]
+    shares: PerColumn
+    """Each column's share of the prior variance, and 0 for a constant one or for padding."""
+
+
 class Problem(NamedTuple):
     """The training rows for one target, and all about them that no weight affects."""
 
@@ -45,14 +52,14 @@ class Problem(NamedTuple):
     mask: Bool[Any, " n"]
     knots: Float[Any, "k d"]
     shares: PerColumn
-    """Each column's share of the prior variance, and 0 for a constant one or for padding."""
     statistics: Float[Any, "d statistics"]
 
 
 class Design(NamedTuple):
     kernel: RegressionKernel
     noise: RowNoise
-    row_noise: PerRow
+    left_out: tuple[PerRow, PerRow]
+    """The latent mean and variance at each row, by which `noise` tells the outliers."""
     optimism: Float[Any, ""]
     """The factor by which tuning on all rows is expected to have shrunk their left-out errors."""
 
@@ -61,8 +68,7 @@ class _Search(NamedTuple):
     parameters: Float[Any, " p"]
     answer: tuple[Any, Any]
     """The network's last outputs."""
-    residuals: PerRow
-    variances: PerRow
+    left_out: tuple[PerRow, PerRow]
 
 
 def _tame(x: Table) -> Table:
@@ -70,19 +76,22 @@ def _tame(x: Table) -> Table:
     return np.clip(x, centre - reach, centre + reach)
 
 
-def scale_target(y: PerRow) -> tuple[float, float, PerRow]:
-    """A centre and a unit that wild targets do not affect, and the targets in those.
+def target_units(y: PerRow) -> tuple[float, float]:
+    """A centre and a unit that wild targets do not affect.
 
     The unit's sign puts the longer tail on the right. It is 0 for a constant target.
     """
     found = scaling.standardise(tame := _tame(y[:, None]))
     sign = -1 if found(tame).sum() < -1e-6 else 1
-    scaled = np.clip(sign * found(y[:, None])[:, 0], -_LARGEST_TARGET, _LARGEST_TARGET)
-    return float(found.centre[0]), sign * float(found.spread[0]), scaled
+    return float(found.centre[0]), sign * float(found.spread[0])
 
 
-def scale_columns(x: Table, shared: bool | None = False) -> tuple[Scaling, Table, PerColumn]:
-    """The scaling to z-scores, the quantiles of those, and `Problem.shares`.
+def in_units(y: PerRow, centre: float, unit: float) -> PerRow:
+    return np.clip((y - centre) / (unit or np.inf), -_LARGEST_TARGET, _LARGEST_TARGET)
+
+
+def scale_columns(x: Table, shared: bool | None = False) -> ColumnScales:
+    """The scaling to z-scores, and the quantiles of those.
 
     Wild cells count as if they lay at the edge of the others. `shared` is as in `z_scores`.
     """
@@ -93,11 +102,12 @@ def scale_columns(x: Table, shared: bool | None = False) -> tuple[Scaling, Table
     units = scale.spread if shared is False else scaling.z_scores(tame, shared).spread
     shares = (scale.spread / np.where(varies, units, 1)) ** 2
     knots = np.quantile(scaled, np.linspace(0, 1, _KNOTS), axis=0)
-    return scale, knots, shares / (shares.sum() or 1)
+    return ColumnScales(scale, knots, shares / (shares.sum() or 1))
 
 
-def pose(scaled: Table, empty: Any, y: PerRow, knots: Table, shares: PerColumn) -> Problem:
+def pose(scaled: Table, empty: Any, y: PerRow, columns: ColumnScales) -> Problem:
     """The problem for rows and targets that are scaled, with their empty cells filled in."""
+    _, knots, shares = columns
     scaled = np.clip(scaled, knots[0], knots[-1])
     both = np.column_stack([np.where(empty, np.nan, scaled), y])
     robust, target = np.split(scaling.standardise(both)(both), [-1], axis=1)
@@ -115,8 +125,8 @@ def _split(parameters: Any) -> tuple[Any, Any]:
     return parameters[:-_SHARED].reshape(_OWN, -1), parameters[-_SHARED:]
 
 
-def _read(search: _Search, problem: Problem) -> tuple[Design, PerRow]:
-    """What the parameters stand for, and the part of the noise that is only for outliers."""
+def _read(search: _Search, problem: Problem) -> Design:
+    """What the parameters stand for."""
     xp = problem.y.__array_namespace__()
     (own, table), (per_column, per_table) = _split(search.parameters), search.answer
     own, sizes = xp.exp(xp.clip(own + table[_OWN:, None], -25, 12)), xp.exp(table[:3])
@@ -126,28 +136,26 @@ def _read(search: _Search, problem: Problem) -> tuple[Design, PerRow]:
     floor = _FLOOR * (1 + sizes[0] + sizes[1] + variances[1:].sum())
     gaps = kernel.sensitivity * xp.exp(per_column[:, -2] - 1)
     noise = RowNoise(sizes[2], 2 * table[3], floor, gaps, xp.exp(3.5 + 2 * per_table[-1]))
-    extra = noise.for_outliers(search.residuals, search.variances)
-    rows = noise(problem.y - search.residuals, problem.empty) + extra
-    return Design(kernel, noise, rows, xp.exp(per_table[-2] / 2)), extra
+    return Design(kernel, noise, search.left_out, xp.exp(per_table[-2] / 2))
 
 
 def _evidence(search: _Search, problem: Problem) -> tuple[Any, ...]:
     """Its gradient; each derivative of the matrix times the weights; the matrix and its inverse."""
     xp, real = problem.y.__array_namespace__(), problem.mask.astype(problem.y.dtype)
-    design, extra = _read(search, problem)
-    gram, derivatives = design.kernel.with_derivatives(problem.rows)
-    both, mean = real[:, None] * real, problem.y - search.residuals
-    matrix = gram * both + xp.diag(design.row_noise * real + 1 - real)
+    kernel, noise, (mean, variance), _ = _read(search, problem)
+    gram, derivatives = kernel.with_derivatives(problem.rows)
+    both, row_noise = real[:, None] * real, noise.of_examples(problem.y, problem.empty, mean, variance)
+    matrix = gram * both + xp.diag(row_noise * real + 1 - real)
     inverse = xp.linalg.inv(matrix) * both
     weights, diagonal = product(inverse, problem.y), xp.diagonal(inverse)
     traces, pushes = derivatives(inverse, weights)
-    noise = design.noise.measured(mean)[:, None] * xp.stack([real, 2 * xp.tanh(mean / 2)], axis=1)
+    noises = noise.measured(mean)[:, None] * xp.stack([real, 2 * xp.tanh(mean / 2)], axis=1)
     table = xp.concat([traces[None], pushes * real[:, None]])
-    by_noise = xp.concat([product(diagonal, noise)[None], weights[:, None] * noise])
+    by_noise = xp.concat([product(diagonal, noises)[None], weights[:, None] * noises])
     offsets = table[:, :-2].reshape(len(table), _OWN, -1).sum(axis=2)
     table = xp.concat([table, by_noise, offsets], axis=1)
     variances = 1 / (diagonal + 1 - real)
-    left_out = weights * variances, xp.maximum(variances - extra, design.row_noise - extra + 1e-9)
+    left_out = problem.y - weights * variances, xp.maximum(variances - row_noise, 0) * real
     return (product(weights, table[1:]) - table[0]) / 2, table[1:], matrix, inverse, left_out
 
 
@@ -184,7 +192,7 @@ class RegressionPrior(Prior):
         xp, y = problem.y.__array_namespace__(), problem.y
         nothing = xp.zeros((3, _OWN * len(problem.shares) + _SHARED), y.dtype)
         answer = self._ask(problem, nothing, xp.zeros(4, y.dtype))
-        search = _Search(_belief(answer)[0], answer, y * problem.mask / 2, xp.ones_like(y) / 2)
+        search = _Search(_belief(answer)[0], answer, (0 * y, 0 * y + 0.5))
         steps = 7 if len(y) <= 24 else 9 if len(y) <= 64 else 12
         progress = xp.linspace(1 / steps, 1, steps, dtype=y.dtype)
         if isinstance(y, Array):
@@ -192,7 +200,7 @@ class RegressionPrior(Prior):
         else:
             for done in progress:
                 search = self._step(search, problem, done)
-        return _read(search, problem)[0]
+        return _read(search, problem)
 
     def _ask(self, problem: Problem, per_parameter: Any, overall: Any) -> tuple[Any, Any]:
         xp, count = overall.__array_namespace__(), len(problem.shares)
@@ -205,12 +213,12 @@ class RegressionPrior(Prior):
         xp, now, rows = problem.y.__array_namespace__(), search.parameters, problem.mask.sum()
         slope, pushes, matrix, inverse, left_out = _evidence(_fixed(search), problem)
         pulled = product(inverse, pushes) / 2
-        curvature, squares = abs((pushes * pulled).sum(axis=0)), left_out[0] ** 2
+        curvature, squares = abs((pushes * pulled).sum(axis=0)), (problem.y - left_out[0]) ** 2
         seen = [now / 3, xp.arcsinh(slope / xp.sqrt(curvature + 1e-4)), xp.log(curvature + 1e-3) / 4]
         overall = [
             2 * done - 1,
             xp.log(xp.log1p(squares).sum() / rows + 1e-5) / 3,
-            xp.log1p(squares / left_out[1]).sum() / rows * 4 - 2,
+            xp.log1p(squares * abs(xp.diagonal(inverse))).sum() / rows * 4 - 2,
             xp.log((curvature / (curvature + 1)).sum() / rows + 0.01),
         ]
         answer = self._ask(problem, xp.stack(seen), xp.stack(overall).astype(now.dtype))
@@ -220,7 +228,7 @@ class RegressionPrior(Prior):
         pull = modelled - precision * (now - mean)
         damping = (abs(_fixed(pull)) / 2 + 0.05 * curvature) * xp.exp(answer[1][-3])
         step = _newton(pull, precision + damping, pushes, pulled, matrix)
-        return _Search(now + 3 * xp.tanh(step / 3), answer, *left_out)
+        return _Search(now + 3 * xp.tanh(step / 3), answer, left_out)
 
     def episode(self, table: Any, rng: np.random.Generator) -> Any:
         x, y = (np.asarray(each, float) for each in table)
@@ -234,14 +242,14 @@ class RegressionPrior(Prior):
         errors = spoiled * y.std() * 10 ** rng.uniform(0.4, 1.5) * rng.normal(rng.normal(), 1, count)
         if count < 4 or not np.ptp(y[:count]) or not np.ptp(y[count:]):
             return None
-        centre, unit, targets = scale_target(y[:count] + errors)
-        scale, knots, shares = scale_columns(x[:count], shared=None if width > 64 else False)
+        centre, unit = target_units(targets := y[:count] + errors)
+        scale, _, shares = columns = scale_columns(x[:count], shared=None if width > 64 else False)
         scaled, empty = scale(x), np.isnan(x)
         if not (unit and shares.any()):
             return None
         if empty.any():
             scaled = scaling.impute(scaled, empty, scale.precision)
-        problem = pose(scaled[:count], empty[:count], targets, knots, shares)
+        problem = pose(scaled[:count], empty[:count], in_units(targets, centre, unit), columns)
 
         def padded(array: Any, *shape: int) -> Any:
             room = np.zeros((*shape, *array.shape[len(shape) :]), bool if array.dtype == bool else "f")
@@ -259,7 +267,8 @@ class RegressionPrior(Prior):
     def loss(self, episode: Any) -> Float[Array, ""]:
         """The log RMSE, some of the log loss, and the quantile loss of the 90% interval."""
         problem, queries, empty, truth, clean = episode
-        kernel, noise, row_noise, optimism = self.design(problem)
+        kernel, noise, left_out, optimism = self.design(problem)
+        row_noise = noise.of_examples(problem.y, problem.empty, *left_out)
         rows, queries = problem.rows, kernel.views(queries)
         gram, cross = (kernel.between(rows, each)[0] for each in (rows, queries))
         posterior = gp.regress_gram(gram, problem.y, row_noise, mask=problem.mask)
@@ -267,9 +276,8 @@ class RegressionPrior(Prior):
         squares = (truth - mean) ** 2 + 1e-6
         variance += noise(_fixed(mean), empty)
         surprise = jnp.log(variance) / 2 + 3 * jnp.log1p(squares / variance / 4)
-        left_mean, left_variance = gp.leave_one_out(posterior)
-        spread = jnp.sqrt(left_variance + noise(left_mean, problem.empty))
-        width = half_width(abs(problem.y - left_mean) / spread, 0.9, problem.mask) + 1e-3
+        scores = noise.scores(problem.y, problem.empty, *gp.leave_one_out(posterior))
+        width = half_width(scores, 0.9, problem.mask) + 1e-3
         excess = _fixed(jnp.log(squares / variance / width**2) / 2) - jnp.log(optimism)
         missed = jnp.maximum(0.9 * excess, -0.1 * excess).mean()
         return jnp.log(squares.mean() + 1e-4) / 2 + 0.15 * surprise.mean() + clean * missed

@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from jaxfew import metrics
 
 _NORMAL, _NOVEL = "#3b6ea5", "#c8442b"
+_MOST_POINTS = 500
 
 
 def _finish(figure: Figure) -> bytes:
@@ -55,4 +56,30 @@ def roc_curve(truth: np.ndarray, scores: np.ndarray, alarms: np.ndarray) -> byte
     axes.plot(alarms[~truth].mean(), alarms[truth].mean(), "o", color=_NOVEL, label="threshold")
     axes.set(xlabel="false alarms", ylabel="caught")
     axes.legend(frameon=False, loc="lower right")
+    return _finish(figure)
+
+
+def intervals(found: np.ndarray, truth: np.ndarray | None) -> bytes:
+    """Items in the order of their predictions, each with its interval and any true value."""
+    figure = Figure((5.6, 3.2), layout="constrained")
+    axes, order = figure.subplots(), np.argsort(found[:, 0])[:: len(found) // _MOST_POINTS + 1]
+    places, (value, low, high) = np.argsort(np.argsort(found[:, 0]))[order] + 1, found[order].T
+    axes.vlines(places, low, high, color="#c5d6ea", linewidth=np.clip(200 / len(order), 1, 5), label="interval")
+    axes.plot(places, value, ".", color=_NORMAL, markersize=4, label="predicted")
+    if truth is not None:
+        missed = ((truth := truth[order]) < low) | (truth > high)
+        for chosen, colour, name in (~missed, "black", "true"), (missed, _NOVEL, "true, outside"):
+            axes.plot(places[chosen], truth[chosen], "x", color=colour, markersize=4, label=name)
+    axes.set(xlabel="items, by predicted value", ylabel="value")
+    axes.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
+    figure.legend(frameon=False, loc="outside upper center", ncols=4)
+    return _finish(figure)
+
+
+def agreement(truth: np.ndarray, predicted: np.ndarray, name: str) -> bytes:
+    figure = Figure((3.6, 3.2), layout="constrained")
+    axes, step = figure.subplots(), len(truth) // _MOST_POINTS + 1
+    axes.plot(truth[::step], predicted[::step], ".", color=_NORMAL, markersize=5)
+    axes.axline((predicted[0], predicted[0]), slope=1, color="#bbbbbb", linewidth=1, zorder=0)
+    axes.set(xlabel="true value", ylabel=name)
     return _finish(figure)

@@ -8,6 +8,7 @@ import numpy as np
 from jaxfew.errors import InputError
 from jaxfew.estimators.base import Estimator, ExampleList
 from jaxfew.estimators.novelty.screening import blamed_columns
+from jaxfew.estimators.regression.estimator import RegressorModel
 from jaxfew.estimators.tables import copies
 from jaxfew.estimators.tables.estimator import TableEstimator
 from jaxfew.readers.table import as_text, tidy
@@ -18,8 +19,13 @@ _MOST_NAMED = 10
 _NUMBER = "number:"
 
 
+def _label(label: Any) -> str:
+    """A regression with several targets has a row of them."""
+    return "; ".join(map(as_text, np.ravel(label).tolist()))
+
+
 def title(listed: ExampleList, position: int, with_label: bool = False) -> str:
-    label = as_text(listed.labels[position]) if with_label and listed.labels is not None else ""
+    label = _label(listed.labels[position]) if with_label and listed.labels is not None else ""
     details = ", ".join(filter(None, (listed.names[position], label)))
     return f"example {position + 1}" + (f" ({details})" if details else "")
 
@@ -35,7 +41,7 @@ def as_table(listed: ExampleList) -> bytes:
         "number": list(map(str, places + 1)),
     }
     if listed.labels is not None:
-        columns["label"] = list(map(as_text, listed.labels.tolist()))
+        columns["label"] = list(map(_label, listed.labels.tolist()))
     return as_csv(columns, {})
 
 
@@ -72,6 +78,9 @@ def remaining_copies(listed: ExampleList, positions: np.ndarray) -> int:
 
 
 def _reason(model: Estimator[Any], listed: ExampleList, position: int) -> str:
+    if isinstance(learner := model.learner, RegressorModel):
+        expected = "; ".join(f"{each:.4g}" for each in np.ravel(learner.left_out_predictions_[position]))
+        return f"has {_label(learner.examples_.labels[position])}, but the others predict {expected}"
     if position not in listed.strange and listed.labels is not None:
         return f"is labelled {as_text(listed.labels[position])!r}, but resembles another class"
     if not isinstance(model, TableEstimator):

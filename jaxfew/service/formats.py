@@ -37,7 +37,7 @@ def as_csv(results: dict[str, Cells], carried: dict[str, Cells], header: bool = 
 
 def predictions_as_csv(found: Predictions, header: bool = True) -> bytes:
     """With a row that says "error" for each input that could not be read."""
-    columns: dict[str, Cells] = {"label": found.answers.labels, **found.answers.columns}
+    columns: dict[str, Cells] = {found.answers.title: found.answers.labels, **found.answers.columns}
     if found.errors is not None:
         for name, column in columns.items():
             cells, failed = iter(column), "error" if name == "label" else ""
@@ -47,7 +47,10 @@ def predictions_as_csv(found: Predictions, header: bool = True) -> bytes:
 
 
 def evaluation_as_text(found: Evaluation) -> list[str]:
-    lines = [f"{name}: {value:.4f}" for name, value in found.measures.items()]
+    lines = [
+        f"{name}: {value:{'.4g' if 0 < abs(value) < 1e-3 else '.4f'}}"
+        for name, value in found.measures.items()
+    ]
     lines += [
         f"{each.title}: {each.hits} of {each.total} ({each.hits / each.total:.1%})"
         for each in found.rates

@@ -21,6 +21,7 @@ from jaxfew.service.tasks.classifier import Classification
 from jaxfew.service.tasks.defects import Defects
 from jaxfew.service.tasks.forest import BorrowingForest, Forest
 from jaxfew.service.tasks.novelty import Novelty
+from jaxfew.service.tasks.regression import Regression
 from jaxfew.service.tasks.transfer import Transfer
 
 TASKS: dict[str, type[Task[Any]]] = {}
@@ -32,7 +33,7 @@ def register(*kinds: type[Task[Any]]) -> None:
     TASKS.update((kind.name, kind) for kind in kinds)
 
 
-register(Novelty, Defects, Classification, Transfer, BorrowingForest, Forest)
+register(Novelty, Defects, Classification, Transfer, BorrowingForest, Forest, Regression)
 
 
 def fit(name: str, request: Request, output: Path, **parameters: Any) -> Summary:

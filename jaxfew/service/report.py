@@ -18,13 +18,16 @@ from jaxfew.readers import Table, images
 from jaxfew.service import charts, examples, maps
 from jaxfew.service.formats import shown
 from jaxfew.service.notes import take_notes
-from jaxfew.service.results import Predictions, Seen
+from jaxfew.service.results import Answers, Predictions, Seen
 from jaxfew.service.task import Task
+from jaxfew.service.tasks.regression import Regression
 from jaxfew.store.files import write_atomically
 
 _SHOWN, _NEIGHBOURS, _MOST_CLASSES, _MOST_COLUMNS = 20, 3, 30, 12
 
 Pictures = list[tuple[str, bytes]]
+_Overview = tuple[np.ndarray, dict[str, Any]]
+"""The items in the order in which they deserve a look, and what the page says of them all."""
 
 
 class _Grid(NamedTuple):
@@ -88,11 +91,7 @@ def _beside_rows(model: TableEstimator[Any], seen: Table, order: np.ndarray) -> 
         yield _Grid(["", *(columns.names[index] for index in chosen)], cells)
 
 
-def _content(task: Task[Any], found: Predictions, normal: str | None) -> dict[str, Any]:
-    answers, truth, model = found.answers, None, task.model
-    with contextlib.suppress(InputError):  # `predict` does not need labels that make sense.
-        truth = task.truth(found.batch, normal)
-    take_notes()  # They were made, or not wanted, before.
+def _scores(task: Task[Any], answers: Answers, truth: list[str] | None) -> _Overview:
     is_novelty = "novelty" in answers.columns
     name = "novelty" if is_novelty else "probability"
     scores = np.nan_to_num(np.array(answers.columns[name], float))
@@ -101,29 +100,65 @@ def _content(task: Task[Any], found: Predictions, normal: str | None) -> dict[st
     pictures = {"distribution of scores": charts.distribution(scores, name, threshold, novel)}
     if novel is not None and 0 < novel.sum() < len(novel):
         pictures["ROC curve"] = charts.roc_curve(novel, scores, np.equal(answers.labels, "novel"))
-    order = np.argsort(-scores if is_novelty else scores, kind="stable")[:_SHOWN]
+    return np.argsort(-scores if is_novelty else scores, kind="stable"), {
+        "charts": pictures,
+        "confusions": _confusions(truth, answers.labels) if truth and not is_novelty else None,
+        "heading": "Most unusual" if is_novelty else "Least certain",
+    }
+
+
+def _values(task: Regression, intervals: np.ndarray, truth: np.ndarray | None) -> _Overview:
+    """Without true values, the training examples show how well the model does."""
+    pictures, learner, names = {}, task.learner, task.target_names
+    if truth is None:
+        trusted, name = learner.list_examples().trusted, "left-out prediction, in training"
+        known, guesses = learner.examples_.labels[trusted], learner.left_out_predictions_[trusted]
+        doubts = intervals[..., 2] - intervals[..., 1]
+    else:
+        known, guesses, name = truth, intervals[..., 0], "predicted value"
+        doubts = abs(known - guesses)
+    for index, target in enumerate(names):
+        pair = (each.reshape(len(known), -1)[:, index] for each in (known, guesses))
+        own = None if truth is None else truth[:, index]
+        pictures[f"{target}: intervals"] = charts.intervals(intervals[:, index], own)
+        pictures[f"{target}: predicted against true"] = charts.agreement(*pair, name=name)
+    units = [abs(each.unit) or 1 for each in learner.state.regressors]
+    return np.argsort(-np.fmax.reduce(doubts / units, axis=1), kind="stable"), {
+        "charts": pictures,
+        "subject": f"Predictions of {', '.join(names)}" if names != ["target1"] else "Predictions",
+        "heading": "Least certain" if truth is None else "Largest errors",
+    }
+
+
+def _content(task: Task[Any], found: Predictions, normal: str | None) -> dict[str, Any]:
+    answers, truth, model = found.answers, None, task.model
+    with contextlib.suppress(InputError):  # `predict` does not need labels that make sense.
+        truth = task.truth(found.batch, normal)
+    take_notes()  # They were made, or not wanted, before.
+    if isinstance(task, Regression) and answers.intervals is not None:
+        order, overview = _values(task, answers.intervals, task.targets(found.batch) if truth else None)
+    else:
+        order, overview = _scores(task, answers, truth)
+    order = order[:_SHOWN]
     names = found.readable
     besides = (
         (_beside_file(model, names[index], found.seen, index) for index in order)
         if isinstance(model, TakesFiles)
         else _beside_rows(cast(TableEstimator[Any], model), cast(Table, found.seen), order)
     )
-    columns = {"label": answers.labels, **answers.columns, **({"truly": truth} if truth else {})}
+    columns = {answers.title: answers.labels, **answers.columns} | ({"truly": truth} if truth else {})
     facts = [{name: shown(cells[index]) for name, cells in columns.items()} for index in order]
     items = zip((names[index] for index in order), facts, besides, strict=True)
-    return {
-        "charts": pictures,
-        "confusions": _confusions(truth, answers.labels) if truth and not is_novelty else None,
-        "heading": "Most unusual" if is_novelty else "Least certain",
-        "items": items,
-    }
+    return overview | {"items": items}
 
 
 def write(path: Path, task: Task[Any], found: Predictions, normal: str | None = None) -> None:
     labels = found.answers.labels
     counts = ", ".join(f"{count:,} {label}" for label, count in Counter(labels).most_common(10))
     failed = len(found.items) - len(labels)
-    first = f"{len(labels):,} items: {counts or 'none could be scored'}"
+    first = f"{len(labels):,} items"
+    if found.answers.intervals is None or not labels:
+        first += f": {counts or 'none could be scored'}"
     first += f"; {failed:,} more could not be read" if failed else ""
     pages = jinja2.Environment(
         loader=jinja2.PackageLoader("jaxfew.service", "."), autoescape=True, trim_blocks=True

@@ -37,13 +37,18 @@ class Answers:
     """Which items raise one. With both, `predict` counts them and tests for drift."""
     probabilities: np.ndarray | None = None
     """For a classifier, a column for each class."""
+    intervals: np.ndarray | None = None
+    """For a regression, the value, the low end and the high end, for each item and target."""
+    title: str = "label"
+    """What the output calls the `labels`."""
 
     def __getitem__(self, rows: slice) -> Self:
         arrays = (
             None if each is None else each[rows]
-            for each in (self.evidence, self.alarms, self.probabilities)
+            for each in (self.evidence, self.alarms, self.probabilities, self.intervals)
         )
-        return type(self)(self.labels[rows], {k: v[rows] for k, v in self.columns.items()}, *arrays)
+        columns = {name: cells[rows] for name, cells in self.columns.items()}
+        return type(self)(self.labels[rows], columns, *arrays, title=self.title)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -6,7 +6,7 @@ drop or reorder fields, change it and add a step to `migrations`.
 
 from typing import Any
 
-from jaxfew import forest, gp, kernels, oneclass, scaling, vision
+from jaxfew import forest, gp, kernels, oneclass, priors, scaling, vision
 from jaxfew.common.model import Model
 from jaxfew.estimators import classifier, transfer
 from jaxfew.estimators.base import Origin
@@ -20,12 +20,15 @@ from jaxfew.estimators.novelty.estimator import OneClassModel
 from jaxfew.estimators.novelty.inputs import Inputs
 from jaxfew.estimators.novelty.state import NoveltyState
 from jaxfew.estimators.novelty.timeline import Timeline
+from jaxfew.estimators.regression.estimator import RegressionState, RegressorModel
+from jaxfew.estimators.regression.regressor import Regressor
 from jaxfew.estimators.tables import examples
 from jaxfew.estimators.tables.columns import Columns
 from jaxfew.estimators.threshold import Threshold
 from jaxfew.features import ENCODERS, patches
 from jaxfew.features.backbone import Backbone
 from jaxfew.features.thumbnails import Thumbnails
+from jaxfew.gp.residuals import RowNoise
 from jaxfew.oneclass import windows
 from jaxfew.readers.weights import Weights
 
@@ -86,6 +89,18 @@ RECORDS: dict[str, tuple[Any, str]] = {
         classifier.ClassifierState,
         "examples classifier classes novelty log_evidence left_out_accuracy margins copies",
     ),
+    "RegressionKernel": (
+        kernels.RegressionKernel,
+        "gamma linear additive warp smooth rough reach knots",
+    ),
+    "RowNoise": (RowNoise, "level slope floor gaps tolerance"),
+    "ColumnNetwork": (priors.ColumnNetwork, "layers"),
+    "RegressionPrior": (priors.RegressionPrior, "network"),
+    "Regressor": (
+        Regressor,
+        "scaling kernel noise condensed centre unit noise_model row_noise left_out scores",
+    ),
+    "RegressionState": (RegressionState, "examples regressors originals"),
     "Borrower": (
         transfer.Borrower,
         "scaling kernel noise condensed target background tasks support suspects unused guesses",
@@ -114,4 +129,5 @@ def models() -> dict[str, type[Model]]:
     """The estimators and the registered encoders, which declare their own tags and keys."""
     estimators = OneClassModel, classifier.ClassifierModel, transfer.TransferModel, ForestModel
     kinds: list[type[Model]] = [*estimators, ImageModel, DefectModel, *ENCODERS.values()]
+    kinds.append(RegressorModel)
     return {kind.estimator_name: kind for kind in kinds}

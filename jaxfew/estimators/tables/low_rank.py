@@ -12,13 +12,19 @@ from jaxfew.estimators.tables.preparation import checked
 from jaxfew.gp.low_rank import LowRank
 
 EXACT_ROWS, MOST_ROWS = 10_000, 2_000_000
+_MOST_WORK = 5e11  # Rows times the square of the inducing points.
+
+
+def affordable(rows: int) -> int:
+    """How many inducing points so many rows get."""
+    return bucket(int(min(rows / 3.2, (_MOST_WORK / rows) ** 0.5)))
 
 
 def regress(
     kernel: kernels.Kernel,
     rows: np.ndarray,
     y: np.ndarray,
-    noise: float,
+    noise: float | np.ndarray,
     inducing: int,
     wanted: np.ndarray | None = None,
     **options: Any,

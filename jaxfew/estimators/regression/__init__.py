@@ -1,0 +1,1 @@
+"""`GPRegressor`: the estimator, and the GP that it fits for each target."""

@@ -1,0 +1,219 @@
+"""Numbers, with calibrated intervals, from a handful of rows."""
+
+import dataclasses
+import functools
+import statistics
+from typing import Any, Self
+
+import numpy as np
+
+from jaxfew import gp
+from jaxfew.common.checks import all_but, refuse_too_many, require, require_one_of, require_positive
+from jaxfew.common.model import one_at_a_time
+from jaxfew.common.padding import cast, pad
+from jaxfew.common.sampling import seeded_sample
+from jaxfew.compiling import compiled
+from jaxfew.errors import InputError
+from jaxfew.estimators.base import NO_POSITIONS, ExampleList, fitted
+from jaxfew.estimators.tables import copies, low_rank
+from jaxfew.estimators.tables.columns import as_table
+from jaxfew.estimators.tables.estimator import TableEstimator
+from jaxfew.estimators.tables.examples import LabelledExamples
+from jaxfew.estimators.tables.preparation import FittedGP, checked, scale_rows
+from jaxfew.estimators.regression.regressor import Regressor, fit_target
+from jaxfew.gp import residuals
+from jaxfew.kernels import RegressionKernel
+from jaxfew.priors import regression
+from jaxfew.priors.regression import RegressionPrior
+
+_MANY_COLUMNS = 64
+_NORMAL_WIDTH = statistics.NormalDist().inv_cdf(0.95)
+
+
+@dataclasses.dataclass(frozen=True)
+class RegressionState:
+    examples: LabelledExamples
+    regressors: list[Regressor]
+    originals: np.ndarray
+    """Each example's own position, or that of the one which it repeats. Copies count once."""
+
+    @functools.cached_property
+    def posteriors(self) -> list[gp.Posterior]:
+        features, targets = _learned(self.examples, np.unique(self.originals))
+        return [each.condition(features, y) for each, y in zip(self.regressors, targets, strict=True)]
+
+    def predict(self, values: np.ndarray, coverage: float | None = None) -> np.ndarray:
+        """The predictions, stacked on the half widths of their intervals if those are asked for."""
+        pairs, columns = zip(self.regressors, self.posteriors, strict=True), self.examples.columns
+        results = [each.predict(posterior, columns, values, coverage) for each, posterior in pairs]
+        return np.stack(results, axis=-1).reshape(-1, len(values), *self.examples.labels.shape[1:])
+
+    def per_example(self, values: list[np.ndarray]) -> np.ndarray:
+        """From a list with each regressor's values for the learned examples."""
+        return np.column_stack(values)[np.unique(self.originals, return_inverse=True)[1]]
+
+
+def _learned(examples: LabelledExamples, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The features, and a row for each target."""
+    features = examples.columns.expand(examples.values[rows])
+    return features, examples.labels[rows].reshape(len(rows), -1).T
+
+
+def _as_targets(y: Any, rows: int) -> np.ndarray:
+    if y is None:
+        raise InputError("GPRegressor requires y to be passed, but the target y is None")
+    try:
+        y = np.asarray(y).astype(float, casting="same_kind" if np.iscomplexobj(y) else "unsafe")
+    except (TypeError, ValueError) as error:
+        raise InputError(f"y must hold real numbers ({error}); for classes, use GPClassifier") from None
+    if y.ndim not in (1, 2) or len(y) != rows or not y.size:
+        raise InputError(f"y needs a value or a row for each of X's {rows:,} rows, not {y.shape}")
+    if not (finite := np.isfinite(y)).all():
+        row = np.argwhere(~finite)[0, 0]
+        raise InputError(f"y contains NaN or infinity in row {row}; leave that row out")
+    return y
+
+
+class RegressorModel(TableEstimator[RegressionState]):
+    """A Gaussian process regressor that needs no scaling or tuning, and withstands outliers.
+
+    Args:
+        coverage: The share of true values that `predict_interval` is to hold by default.
+        prior: A `jaxfew.priors.RegressionPrior` that was trained on related tables. The default
+            comes with the package.
+        scale: "columns" makes the columns' units irrelevant. With "shared", a column that varies
+            little starts with little weight, which suits spectra and pixels. "auto" is "shared"
+            for more than 64 columns that look like one kind of measurement.
+
+    Attributes:
+        left_out_predictions_: Each example's prediction from the others, in the shape of `y`. The
+            kernel was tuned on all of them, so they are a little optimistic.
+        kernels_: The tuned kernel of each target, on z-scores.
+        n_inducing_: The number of inducing points, or None if the posterior is exact.
+        suspects_: The positions of the examples whose target is far from what the others predict,
+            worst first. They have next to no effect on predictions, and none on intervals.
+
+    Examples:
+        >>> from jaxfew.estimators import GPRegressor
+        >>> x = np.linspace(0, 6, 30)[:, None]
+        >>> GPRegressor().fit(x, 100 + 10 * np.sin(x[:, 0])).predict([[1.57]]).round().tolist()
+        [110.0]
+    """
+
+    estimator_name = "GPRegressor"
+    most_rows = low_rank.MOST_ROWS
+    false_alarm_rate = threshold = None
+    examples_: LabelledExamples = fitted("examples")
+
+    def __init__(
+        self, coverage: float = 0.9, *, prior: RegressionPrior | None = None, scale: str = "auto"
+    ) -> None:
+        self.coverage = coverage
+        self.prior = prior
+        self.scale = scale
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Learn from rows and a target for each, or a column of `y` for each of several targets.
+
+        In X, NaN marks an empty cell, and text in a frame a category.
+        """
+        return self._begin(self._add(None, X, y, False))
+
+    @one_at_a_time
+    def partial_fit(self, X: Any, y: Any, *, confirmed: bool = False) -> Self:
+        """Add rows. The result is that of `fit` on all rows so far.
+
+        Rows that are `confirmed` are never suspect, and count in full however surprising they are.
+        """
+        self.state_ = self._add(self.examples_ if self.is_fitted else None, X, y, confirmed)
+        return self
+
+    @one_at_a_time
+    def remove(self, positions: Any) -> Self:
+        """Forget the examples at these positions. The result is that of `fit` on the others."""
+        old = self.examples_
+        self.state_ = self._fit(old.among(all_but(positions, len(old.values))))
+        return self
+
+    def predict(self, X: Any, return_std: bool = False) -> Any:
+        """The expected targets and, if asked for, their deviations, which include the noise.
+
+        The deviation is that of a normal distribution with the same 90% interval.
+        """
+        if not return_std:
+            return self.estimate(X)[0]
+        values, widths = self.estimate(X, 0.9)
+        return values, widths / _NORMAL_WIDTH
+
+    def predict_interval(self, X: Any, coverage: float | None = None) -> np.ndarray:
+        """The low and the high end, along the last axis, of intervals that hold this share.
+
+        The default is the model's `coverage`. The prediction lies in the middle.
+        """
+        require_positive("coverage", coverage := self.coverage if coverage is None else coverage, 1)
+        values, widths = self.estimate(X, coverage)
+        return np.stack([values - widths, values + widths], axis=-1)
+
+    def estimate(self, X: Any, coverage: float | None = None) -> np.ndarray:
+        """The predictions and, with a coverage, the half widths of their intervals, stacked."""
+        state = self.state
+        return state.predict(self._read(state.examples.columns, X), coverage)
+
+    @property
+    def kernels_(self) -> list[RegressionKernel]:
+        return [each.kernel for each in self.state.regressors]
+
+    @property
+    def n_inducing_(self) -> int | None:
+        return self.state.regressors[0].n_inducing
+
+    @property
+    def left_out_predictions_(self) -> np.ndarray:
+        state = self.state
+        found = [each.left_out for each in state.regressors]
+        return state.per_example(found).reshape(state.examples.labels.shape)
+
+    def nearest(self, X: Any) -> np.ndarray:
+        columns, known = (state := self.state).examples.columns, state.examples.values
+        return state.regressors[0].nearest(columns, known, self._read(columns, X))
+
+    def list_examples(self) -> ExampleList:
+        state = self.state
+        scores = state.per_example([each.scores for each in state.regressors]).max(axis=1)
+        wrong = state.per_example([residuals.strays(each.scores) for each in state.regressors])
+        wrong = wrong.any(axis=1) & ~_is_confirmed(state.examples)
+        worst = np.flatnonzero(wrong)[np.argsort(-scores[wrong], kind="stable")]
+        return state.examples.listed(scores, worst, NO_POSITIONS, np.flatnonzero(~wrong))
+
+    def _add(self, old: LabelledExamples | None, X: Any, y: Any, confirmed: bool) -> RegressionState:
+        X = as_table(X)
+        y, old = _as_targets(y, len(X)), old or LabelledExamples.none_with(self._columns_of(X))
+        if len(old.values):
+            if y[0].size != (count := old.labels[0].size):
+                raise InputError(f"y has {y[0].size} targets, but the model has {count}")
+            y = np.concatenate([old.labels, y.reshape(-1, *old.labels.shape[1:])])
+        refuse_too_many(len(y), self.most_rows)
+        columns = old.columns.extended(X, self.estimator_name)
+        values = np.vstack([old.values, self._read(columns, X)], dtype=float)
+        marks = old.marks.extended(len(old.values), X, confirmed)
+        return self._fit(LabelledExamples(columns, values, y, marks))
+
+    def _fit(self, examples: LabelledExamples) -> RegressionState:
+        require_positive("coverage", self.coverage, 1)
+        require_one_of("scale", self.scale, ("auto", "columns", "shared"))
+        prior = RegressionPrior.shipped() if self.prior is None else self.prior
+        require("prior", prior, isinstance(prior, RegressionPrior), "None or a RegressionPrior")
+        learned = np.unique(originals := examples.originals())
+        (features, targets), doubted = _learned(examples, learned), ~_is_confirmed(examples)[learned]
+        guessed = self.scale == "auto" and len(examples.columns.names) > _MANY_COLUMNS
+        columns = regression.scale_columns(features, None if guessed else self.scale == "shared")
+        found = [fit_target(prior, columns, features, y, doubted) for y in targets]
+        state = RegressionState(examples, [each for each, _ in found], originals)
+        vars(state)["posteriors"] = [posterior for _, posterior in found]
+        return state
+
+
+def _is_confirmed(examples: LabelledExamples) -> np.ndarray:
+    """A copy of a confirmed example is confirmed too."""
+    labelled = np.column_stack([examples.values, examples.labels])
+    return copies.is_among(labelled, labelled[examples.marks.confirmed])

@@ -1,0 +1,114 @@
+"""The GP of one target: how it is fitted, and what it predicts."""
+
+import dataclasses
+import functools
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxfew import gp
+from jaxfew.common.padding import cast, in_batches, pad
+from jaxfew.common.sampling import seeded_sample
+from jaxfew.compiling import compiled
+from jaxfew.estimators.tables import low_rank
+from jaxfew.estimators.tables.columns import Columns
+from jaxfew.estimators.tables.preparation import FittedGP, checked, scale_rows
+from jaxfew.gp.residuals import RowNoise, half_width
+from jaxfew.kernels import RegressionKernel
+from jaxfew.priors import regression
+
+# The kernel is tuned on a sample, which is smaller for wide tables.
+_TUNED_ROWS, _TUNED_CELLS = (200, 1000), 200_000
+
+
+@dataclasses.dataclass(frozen=True)
+class Regressor(FittedGP):
+    """The GP sees its target as `(y - centre) / unit`."""
+
+    kernel: RegressionKernel
+    centre: float
+    unit: float
+    noise_model: RowNoise
+    row_noise: np.ndarray
+    left_out: np.ndarray
+    """Each example's prediction from the others."""
+    scores: np.ndarray
+    """The size of its error in predicted deviations, enlarged by what tuning has hidden of it."""
+
+    def condition(self, features: np.ndarray, targets: np.ndarray) -> gp.Posterior:
+        if (posterior := self.low_rank_posterior()) is not None:
+            return posterior
+        rows = np.clip(scale_rows(self.scaling, features), *self.kernel.knots[[0, -1]])
+        y = regression.in_units(targets, self.centre, self.unit)
+        return _posterior(self.kernel, rows, y, self.row_noise)
+
+    def predict(
+        self, posterior: gp.Posterior, columns: Columns, values: np.ndarray, coverage: float | None
+    ) -> list[np.ndarray]:
+        """The predictions and, with a coverage, the half widths of their intervals."""
+        mean = self.apply(functools.partial(gp.predict_mean, posterior), columns, values)
+        found = [self.centre + self.unit * mean]
+        if coverage is not None:
+            variance = self.apply(functools.partial(_variance, posterior), columns, values)
+            variance += self.noise_model(mean, np.isnan(columns.expand(values)))
+            found.append(np.sqrt(variance) * self.half_width(coverage))
+        return found
+
+    def half_width(self, coverage: float) -> float:
+        """In the target's own units, for each predicted deviation. One example gives no bound."""
+        if len(self.scores) == 1:
+            return np.inf
+        return abs(self.unit) * half_width(self.scores[:: len(self.scores) // 20_000 + 1], coverage)
+
+
+@compiled
+def _variance(posterior: gp.Posterior, x: Any) -> jax.Array:
+    return gp.predict(posterior, x)[1]
+
+
+@compiled
+def _regress(kernel: RegressionKernel, x: Any, y: Any, noise: Any, mask: Any) -> gp.Posterior:
+    """The posterior keeps the rows' views, so that no prediction computes them again."""
+    return gp.regress(kernel, kernel.views(x), y, noise, mask=mask)
+
+
+def _posterior(
+    kernel: RegressionKernel, rows: np.ndarray, y: np.ndarray, noise: np.ndarray
+) -> gp.Posterior:
+    if len(y) > low_rank.EXACT_ROWS:
+        return low_rank.regress(kernel, rows, y, pad(noise)[0], low_rank.affordable(len(y)))
+    x, mask = pad(rows)
+    return checked(_regress(cast(kernel), x, pad(y)[0], pad(noise)[0], mask))
+
+
+def fit_target(
+    prior: regression.RegressionPrior,
+    columns: regression.ColumnScales,
+    features: np.ndarray,
+    targets: np.ndarray,
+    doubted: np.ndarray,
+) -> tuple[Regressor, gp.Posterior]:
+    """Only the rows that are `doubted` can be taken for outliers."""
+    units, empty = regression.target_units(targets), np.isnan(features)
+    y = regression.in_units(targets, *units)
+    rows = np.clip(scale_rows(columns.scaling, features), *columns.knots[[0, -1]])
+    tuned = seeded_sample(len(y), np.clip(_TUNED_CELLS // rows.shape[1], *_TUNED_ROWS))
+    problem = regression.pose(rows[tuned], empty[tuned], y[tuned], columns)
+    kernel, noise, left_out, optimism = prior.design(problem)
+    moments = np.empty((2, len(y)))
+    if len(tuned) < len(y):  # The sample says which of the other rows are outliers.
+        row_noise = noise.of_examples(y[tuned], empty[tuned], *left_out)
+        sample = _posterior(kernel, rows[tuned], y[tuned], row_noise)
+        for moment, function in zip(moments, (gp.predict_mean, _variance), strict=True):
+            moment[:] = in_batches(functools.partial(function, sample), np.asarray, rows)
+    moments[:, tuned] = left_out
+    row_noise = noise.of_examples(y, empty, *moments, doubted)
+    posterior = _posterior(kernel, rows, y, row_noise)
+    mean, variance = np.array(gp.leave_one_out(posterior), float)[:, : len(y)]
+    scores = noise.scores(y, empty, mean, variance)
+    scores[tuned] *= optimism
+    condensed = posterior.condensed() if isinstance(posterior, low_rank.LowRank) else None
+    fitted = noise, row_noise, units[0] + units[1] * mean, scores
+    found = Regressor(columns.scaling, kernel, float(noise.level), *units, *fitted, condensed=condensed)
+    return found, found.low_rank_posterior() or posterior
