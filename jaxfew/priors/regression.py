@@ -23,16 +23,17 @@ from jaxfew.priors.statistics import STATISTICS, column_statistics
 from jaxfew.priors.training import Prior
 from jaxfew.scaling import PerColumn, Scaling, Table, product
 
-# Each column has log gamma, log linear, log additive and logit warp. The table has log smooth, log
-# rough, the noise's log level and slope, and four offsets that all columns share.
+# Each column has the mean and half the difference of its log gammas, log linear and log additive.
+# The table has two log sizes, the noise's log level and slope, and an offset for each of the first.
 _OWN, _SHARED = 4, 8
-_MEANS = np.array([0, 0, 0, 0, -0.5, -2.5, -2, 0, -1.5, -1.5, -3, -1])
-_WIDTHS = np.array([1.3, 1.3, 1.3, 1, 1.2, 1.5, 2, 0.3, 1, 1.5, 1.5, 1])
+_MEANS = np.array([0, 0, 0, 0, -1, -1.3, -2, 0, -1.7, 0, -1.5, -3])
+_WIDTHS = np.array([1.5, 1, 1.3, 1.3, 1.2, 1.4, 2, 0.2, 1.1, 0.6, 1.5, 1.5])
 _TARGET_STATISTICS = slice(2, 9)
 _INPUTS = STATISTICS + RELEVANCE + 7 + 3 * (_OWN + _SHARED) + 4
 _KNOTS, _MOST_IMPUTED, _LARGEST_TARGET = 13, 128, 1e4
 _FLOOR = 1e-5  # Of the prior variance. With less noise, a factorisation in float32 is inexact.
-_EPISODES = {(24, 8): 3, (24, 32): 3, (64, 8): 3, (64, 32): 3, (64, 128): 0.5, (200, 24): 1.5}
+_EPISODES = {(24, 8): 3, (24, 32): 3, (64, 8): 3, (64, 32): 3, (48, 128): 0.5, (192, 16): 2}
+_STEPS = 5, 7, 10
 _QUERIES = 128
 
 
@@ -46,7 +47,7 @@ class ColumnScales(NamedTuple):
 class Problem(NamedTuple):
     """The training rows for one target, and all about them that no weight affects."""
 
-    rows: Views
+    rows: Table | Views
     y: PerRow
     empty: Bool[Any, "n d"]
     mask: Bool[Any, " n"]
@@ -69,6 +70,8 @@ class _Search(NamedTuple):
     answer: tuple[Any, Any]
     """The network's last outputs."""
     left_out: tuple[PerRow, PerRow]
+    done: Float[Any, ""]
+    """The share of the steps that have been taken."""
 
 
 def _tame(x: Table) -> Table:
@@ -114,28 +117,22 @@ def pose(scaled: Table, empty: Any, y: PerRow, columns: ColumnScales) -> Problem
     own = column_statistics(target)[:, _TARGET_STATISTICS].repeat(len(shares), axis=0)
     parts = column_statistics(robust, ~empty), column_relevance(robust, np.arcsinh(y[:, None])), own
     mask = np.ones(len(y), bool)
-    return Problem(Views.of(scaled, knots), y, empty, mask, knots, shares, np.hstack(parts))
-
-
-def _fixed(tree: Any) -> Any:
-    return jax.lax.stop_gradient(tree) if isinstance(jax.tree.leaves(tree)[0], Array) else tree
-
-
-def _split(parameters: Any) -> tuple[Any, Any]:
-    return parameters[:-_SHARED].reshape(_OWN, -1), parameters[-_SHARED:]
+    return Problem(scaled, y, empty, mask, knots, shares, np.hstack(parts))
 
 
 def _read(search: _Search, problem: Problem) -> Design:
     """What the parameters stand for."""
     xp = problem.y.__array_namespace__()
-    (own, table), (per_column, per_table) = _split(search.parameters), search.answer
-    own, sizes = xp.exp(xp.clip(own + table[_OWN:, None], -25, 12)), xp.exp(table[:3])
-    variances, warp = own[:3] * problem.shares + 1e-20, own[3] / (1 + own[3])
-    reach = xp.exp(1 + 2 * per_column[:, -1])
-    kernel = RegressionKernel(*variances, warp, sizes[0], sizes[1], reach, problem.knots)
-    floor = _FLOOR * (1 + sizes[0] + sizes[1] + variances[1:].sum())
+    own, table = search.parameters[:-_SHARED].reshape(_OWN, -1), search.parameters[-_SHARED:]
+    (common, contrast, *rest), (per_column, per_table) = own + table[_OWN:, None], search.answer
+    logs, sizes = xp.stack([common + contrast, common - contrast, *rest]), xp.exp(table[:3])
+    variances, reach = xp.exp(logs.clip(-25, 12)) * problem.shares, xp.exp(1 + 2 * per_column[:, -1])
+    kernel = RegressionKernel(variances[:2], sizes[:2], variances[2], variances[3], reach, problem.knots)
+    floor = _FLOOR * (1 + sizes[:2].sum() + variances[2:].sum())
+    # Outliers would hide each other, so the first steps suspect more rows than the last.
+    tolerance = xp.exp(2 + 2.2 * search.done + per_table[-1])
     gaps = kernel.sensitivity * xp.exp(per_column[:, -2] - 1)
-    noise = RowNoise(sizes[2], 2 * table[3], floor, gaps, xp.exp(3.5 + 2 * per_table[-1]))
+    noise = RowNoise(sizes[2], 2 * table[3], floor, gaps, tolerance)
     return Design(kernel, noise, search.left_out, xp.exp(per_table[-2] / 2))
 
 
@@ -152,8 +149,9 @@ def _evidence(search: _Search, problem: Problem) -> tuple[Any, ...]:
     noises = noise.measured(mean)[:, None] * xp.stack([real, 2 * xp.tanh(mean / 2)], axis=1)
     table = xp.concat([traces[None], pushes * real[:, None]])
     by_noise = xp.concat([product(diagonal, noises)[None], weights[:, None] * noises])
-    offsets = table[:, :-2].reshape(len(table), _OWN, -1).sum(axis=2)
-    table = xp.concat([table, by_noise, offsets], axis=1)
+    plain, ranked, *rest = xp.unstack(table[:, :-2].reshape(len(table), _OWN, -1), axis=1)
+    own = xp.stack([plain + ranked, plain - ranked, *rest], axis=1)
+    table = xp.concat([own.reshape(len(own), -1), table[:, -2:], by_noise, own.sum(axis=2)], axis=1)
     variances = 1 / (diagonal + 1 - real)
     left_out = problem.y - weights * variances, xp.maximum(variances - row_noise, 0) * real
     return (product(weights, table[1:]) - table[0]) / 2, table[1:], matrix, inverse, left_out
@@ -190,10 +188,11 @@ class RegressionPrior(Prior):
     def design(self, problem: Problem) -> Design:
         """The kernel and the noise for the result of `pose`."""
         xp, y = problem.y.__array_namespace__(), problem.y
+        problem = problem._replace(rows=Views.of(problem.rows, problem.knots))
         nothing = xp.zeros((3, _OWN * len(problem.shares) + _SHARED), y.dtype)
         answer = self._ask(problem, nothing, xp.zeros(4, y.dtype))
-        search = _Search(_belief(answer)[0], answer, (0 * y, 0 * y + 0.5))
-        steps = 7 if len(y) <= 24 else 9 if len(y) <= 64 else 12
+        search = _Search(_belief(answer)[0], answer, (0 * y, 0 * y + 0.5), nothing[0, 0])
+        steps = _STEPS[(len(y) > 24) + (len(y) > 64)]
         progress = xp.linspace(1 / steps, 1, steps, dtype=y.dtype)
         if isinstance(y, Array):
             search = jax.lax.scan(lambda s, t: (self._step(s, problem, t), 0), search, progress)[0]
@@ -211,7 +210,7 @@ class RegressionPrior(Prior):
 
     def _step(self, search: _Search, problem: Problem, done: Any) -> _Search:
         xp, now, rows = problem.y.__array_namespace__(), search.parameters, problem.mask.sum()
-        slope, pushes, matrix, inverse, left_out = _evidence(_fixed(search), problem)
+        slope, pushes, matrix, inverse, left_out = _evidence(search, problem)
         pulled = product(inverse, pushes) / 2
         curvature, squares = abs((pushes * pulled).sum(axis=0)), (problem.y - left_out[0]) ** 2
         seen = [now / 3, xp.arcsinh(slope / xp.sqrt(curvature + 1e-4)), xp.log(curvature + 1e-3) / 4]
@@ -223,12 +222,10 @@ class RegressionPrior(Prior):
         ]
         answer = self._ask(problem, xp.stack(seen), xp.stack(overall).astype(now.dtype))
         mean, precision = _belief(answer)
-        # Training differentiates this quadratic model of the evidence, and not the evidence itself.
-        modelled = slope - product(product(pushes, now - _fixed(now)), pulled)
-        pull = modelled - precision * (now - mean)
-        damping = (abs(_fixed(pull)) / 2 + 0.05 * curvature) * xp.exp(answer[1][-3])
+        pull = slope - precision * (now - mean)
+        damping = (abs(pull) / 2 + 0.05 * curvature) * xp.exp(answer[1][-3])
         step = _newton(pull, precision + damping, pushes, pulled, matrix)
-        return _Search(now + 3 * xp.tanh(step / 3), answer, left_out)
+        return _Search(now + 3 * xp.tanh(step / 3), answer, left_out, done)
 
     def episode(self, table: Any, rng: np.random.Generator) -> Any:
         x, y = (np.asarray(each, float) for each in table)
@@ -238,7 +235,7 @@ class RegressionPrior(Prior):
         count = min(round(height * (1 - 0.75 * rng.random() ** 2)), 3 * len(y) // 4)
         order = rng.permutation(len(y))[: count + _QUERIES]
         x, y = x[np.ix_(order, rng.permutation(x.shape[1])[:width])], y[order]
-        spoiled = (rng.random(count) < rng.uniform(0.02, 0.12)) & (rng.random() < 0.1)
+        spoiled = (rng.random(count) < rng.uniform(0.02, 0.12)) & (rng.random() < 0.06)
         errors = spoiled * y.std() * 10 ** rng.uniform(0.4, 1.5) * rng.normal(rng.normal(), 1, count)
         if count < 4 or not np.ptp(y[:count]) or not np.ptp(y[count:]):
             return None
@@ -256,29 +253,29 @@ class RegressionPrior(Prior):
             room[tuple(map(slice, array.shape))] = array
             return room
 
-        rows = Views(*(padded(each, height, *each.shape[1:-1], width) for each in problem.rows))
-        shapes = (height,), (height, width), (height,), (_KNOTS, width), (width,), (width,)
-        others = (padded(each, *shape) for each, shape in zip(problem[1:], shapes, strict=True))
+        cells, rows, knots = (height, width), (height,), (_KNOTS, width)
+        sizes = cells, rows, cells, rows, knots, (width,), (width,)
+        problem = Problem(*(padded(each, *size) for each, size in zip(problem, sizes, strict=True)))
         again = count + np.arange(_QUERIES) % (len(y) - count)
         queries = (padded(each[again], _QUERIES, width) for each in (scaled, empty))
         truth = padded((y[again] - centre) / unit)
-        return Problem(rows, *others), *queries, truth, np.float32(not spoiled.any())
+        return problem, *queries, truth, np.float32(not spoiled.any())
 
     def loss(self, episode: Any) -> Float[Array, ""]:
         """The log RMSE, some of the log loss, and the quantile loss of the 90% interval."""
         problem, queries, empty, truth, clean = episode
         kernel, noise, left_out, optimism = self.design(problem)
         row_noise = noise.of_examples(problem.y, problem.empty, *left_out)
-        rows, queries = problem.rows, kernel.views(queries)
-        gram, cross = (kernel.between(rows, each)[0] for each in (rows, queries))
+        rows, queries = Views.of(problem.rows, problem.knots), kernel.views(queries)
+        gram, cross = (kernel.gram(rows, each) for each in (rows, queries))
         posterior = gp.regress_gram(gram, problem.y, row_noise, mask=problem.mask)
-        mean, variance = gp.predict_gram(posterior, cross, kernel.variance(queries))
+        mean, variance = gp.predict_gram(posterior, cross, kernel.diag(queries))
         squares = (truth - mean) ** 2 + 1e-6
-        variance += noise(_fixed(mean), empty)
+        variance += noise(jax.lax.stop_gradient(mean), empty)
         surprise = jnp.log(variance) / 2 + 3 * jnp.log1p(squares / variance / 4)
         scores = noise.scores(problem.y, problem.empty, *gp.leave_one_out(posterior))
         width = half_width(scores, 0.9, problem.mask) + 1e-3
-        excess = _fixed(jnp.log(squares / variance / width**2) / 2) - jnp.log(optimism)
+        excess = jax.lax.stop_gradient(jnp.log(squares / variance / width**2) / 2) - jnp.log(optimism)
         missed = jnp.maximum(0.9 * excess, -0.1 * excess).mean()
         return jnp.log(squares.mean() + 1e-4) / 2 + 0.15 * surprise.mean() + clean * missed
 

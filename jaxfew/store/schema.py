@@ -91,7 +91,7 @@ RECORDS: dict[str, tuple[Any, str]] = {
     ),
     "RegressionKernel": (
         kernels.RegressionKernel,
-        "gamma linear additive warp smooth rough reach knots",
+        "gammas sizes linear additive reach knots",
     ),
     "RowNoise": (RowNoise, "level slope floor gaps tolerance"),
     "ColumnNetwork": (priors.ColumnNetwork, "layers"),
