@@ -3,9 +3,10 @@
 As in `scaling`, JAX and NumPy arrays are both accepted.
 """
 
+import dataclasses
 from typing import Any
 
-import equinox as eqx
+import jax
 from jaxtyping import Bool, Float
 
 from jaxfew.scaling import PerColumn, product
@@ -17,7 +18,10 @@ _STRAY = 6.0  # Times the residual that four fifths stay below. For normal noise
 _TAIL_FREEDOM = 5.0
 
 
-class RowNoise(eqx.Module):
+# Not an Equinox module, since calling a method of one takes longer than this arithmetic does.
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class RowNoise:
     """The noise variance of each row, for targets on a unit scale."""
 
     level: Float[Any, ""]
@@ -28,6 +32,8 @@ class RowNoise(eqx.Module):
     """What an empty cell adds, in each column."""
     tolerance: Float[Any, ""]
     """The squared residual, in variances, from which a target counts as an outlier."""
+    distrust: Float[Any, ""]
+    """The share of its squared residual that an outlier gets as further noise."""
 
     def measured(self, mean: PerRow) -> PerRow:
         xp = mean.__array_namespace__()
@@ -41,10 +47,10 @@ class RowNoise(eqx.Module):
     ) -> PerRow:
         """The noise of training rows with these left-out moments.
 
-        A target that the others contradict gets its squared error as noise, and so has little say.
+        A target that the others contradict gets more noise, and so has little say.
         """
         usual, squares = self(mean, empty), (y - mean) ** 2
-        share = 1 / (1 + (self.tolerance / (squares / (variance + usual) + 1e-3)) ** 3)
+        share = self.distrust / (1 + (self.tolerance / (squares / (variance + usual) + 1e-2)) ** 2)
         return usual + doubted * share * squares
 
     def scores(self, y: PerRow, empty: Empty, mean: PerRow, variance: PerRow) -> PerRow:

@@ -29,7 +29,7 @@ _OWN, _SHARED = 4, 8
 _MEANS = np.array([0, 0, 0, 0, -1, -1.3, -2, 0, -1.7, 0, -1.5, -3])
 _WIDTHS = np.array([1.5, 1, 1.3, 1.3, 1.2, 1.4, 2, 0.2, 1.1, 0.6, 1.5, 1.5])
 _TARGET_STATISTICS = slice(2, 9)
-_INPUTS = STATISTICS + RELEVANCE + 7 + 3 * (_OWN + _SHARED) + 4
+_INPUTS = STATISTICS + RELEVANCE + 7 + 3 * (_OWN + _SHARED) + 7
 _KNOTS, _MOST_IMPUTED, _LARGEST_TARGET = 13, 128, 1e4
 _FLOOR = 1e-5  # Of the prior variance. With less noise, a factorisation in float32 is inexact.
 _EPISODES = {(24, 8): 3, (24, 32): 3, (64, 8): 3, (64, 32): 3, (48, 128): 0.5, (192, 16): 2}
@@ -130,16 +130,16 @@ def _read(search: _Search, problem: Problem) -> Design:
     kernel = RegressionKernel(variances[:2], sizes[:2], variances[2], variances[3], reach, problem.knots)
     floor = _FLOOR * (1 + sizes[:2].sum() + variances[2:].sum())
     # Outliers would hide each other, so the first steps suspect more rows than the last.
-    tolerance = xp.exp(2 + 2.2 * search.done + per_table[-1])
+    tolerance = xp.exp(2.5 + 2 * search.done + 2 * per_table[-1])
     gaps = kernel.sensitivity * xp.exp(per_column[:, -2] - 1)
-    noise = RowNoise(sizes[2], 2 * table[3], floor, gaps, tolerance)
+    noise = RowNoise(sizes[2], 2 * table[3], floor, gaps, tolerance, xp.exp(per_table[-4] - 1))
     return Design(kernel, noise, search.left_out, xp.exp(per_table[-2] / 2))
 
 
-def _evidence(search: _Search, problem: Problem) -> tuple[Any, ...]:
+def _evidence(design: Design, problem: Problem) -> tuple[Any, ...]:
     """Its gradient; each derivative of the matrix times the weights; the matrix and its inverse."""
     xp, real = problem.y.__array_namespace__(), problem.mask.astype(problem.y.dtype)
-    kernel, noise, (mean, variance), _ = _read(search, problem)
+    kernel, noise, (mean, variance), _ = design
     gram, derivatives = kernel.with_derivatives(problem.rows)
     both, row_noise = real[:, None] * real, noise.of_examples(problem.y, problem.empty, mean, variance)
     matrix = gram * both + xp.diag(row_noise * real + 1 - real)
@@ -178,7 +178,7 @@ class RegressionPrior(Prior):
     @classmethod
     def create(cls, key: PRNGKeyArray) -> Self:
         """An untrained prior, which is the same for all columns and tables."""
-        return cls(ColumnNetwork.create(_INPUTS, 2 * _OWN + 2, 2 * _SHARED + 3, key, width=40))
+        return cls(ColumnNetwork.create(_INPUTS, 2 * _OWN + 2, 2 * _SHARED + 4, key, width=40))
 
     @classmethod
     def shipped(cls) -> Self:
@@ -190,7 +190,7 @@ class RegressionPrior(Prior):
         xp, y = problem.y.__array_namespace__(), problem.y
         problem = problem._replace(rows=Views.of(problem.rows, problem.knots))
         nothing = xp.zeros((3, _OWN * len(problem.shares) + _SHARED), y.dtype)
-        answer = self._ask(problem, nothing, xp.zeros(4, y.dtype))
+        answer = self._ask(problem, nothing, xp.zeros(7, y.dtype))
         search = _Search(_belief(answer)[0], answer, (0 * y, 0 * y + 0.5), nothing[0, 0])
         steps = _STEPS[(len(y) > 24) + (len(y) > 64)]
         progress = xp.linspace(1 / steps, 1, steps, dtype=y.dtype)
@@ -210,14 +210,16 @@ class RegressionPrior(Prior):
 
     def _step(self, search: _Search, problem: Problem, done: Any) -> _Search:
         xp, now, rows = problem.y.__array_namespace__(), search.parameters, problem.mask.sum()
-        slope, pushes, matrix, inverse, left_out = _evidence(search, problem)
+        slope, pushes, matrix, inverse, left_out = _evidence(design := _read(search, problem), problem)
         pulled = product(inverse, pushes) / 2
         curvature, squares = abs((pushes * pulled).sum(axis=0)), (problem.y - left_out[0]) ** 2
         seen = [now / 3, xp.arcsinh(slope / xp.sqrt(curvature + 1e-4)), xp.log(curvature + 1e-3) / 4]
+        surprises = design.noise.scores(problem.y, problem.empty, *left_out) ** 2
         overall = [
             2 * done - 1,
             xp.log(xp.log1p(squares).sum() / rows + 1e-5) / 3,
-            xp.log1p(squares * abs(xp.diagonal(inverse))).sum() / rows * 4 - 2,
+            *(xp.log(xp.log1p(surprises / each).sum() / rows * each + 1e-3) for each in (0.1, 1, 30)),
+            xp.log1p(surprises.max()) - 2.5,
             xp.log((curvature / (curvature + 1)).sum() / rows + 0.01),
         ]
         answer = self._ask(problem, xp.stack(seen), xp.stack(overall).astype(now.dtype))

@@ -47,13 +47,12 @@ class Regressor(FittedGP):
         self, posterior: gp.Posterior, columns: Columns, values: np.ndarray, coverage: float | None
     ) -> list[np.ndarray]:
         """The predictions and, with a coverage, the half widths of their intervals."""
-        mean = self.apply(functools.partial(gp.predict_mean, posterior), columns, values)
-        found = [self.centre + self.unit * mean]
-        if coverage is not None:
-            variance = self.apply(functools.partial(_variance, posterior), columns, values)
-            variance += self.noise_model(mean, np.isnan(columns.expand(values)))
-            found.append(np.sqrt(variance) * self.half_width(coverage))
-        return found
+        if coverage is None:
+            mean = self.apply(functools.partial(gp.predict_mean, posterior), columns, values)
+            return [self.centre + self.unit * mean]
+        mean, variance = self.apply(functools.partial(_moments, posterior), columns, values).T
+        variance = variance + self.noise_model(mean, np.isnan(columns.expand(values)))
+        return [self.centre + self.unit * mean, np.sqrt(variance) * self.half_width(coverage)]
 
     def half_width(self, coverage: float) -> float:
         """In the target's own units, for each predicted deviation. One example gives no bound."""
@@ -63,8 +62,8 @@ class Regressor(FittedGP):
 
 
 @compiled
-def _variance(posterior: gp.Posterior, x: Any) -> jax.Array:
-    return gp.predict(posterior, x)[1]
+def _moments(posterior: gp.Posterior, x: Any) -> jax.Array:
+    return jax.numpy.stack(gp.predict(posterior, x), axis=1)
 
 
 @compiled
@@ -100,8 +99,7 @@ def fit_target(
     if len(tuned) < len(y):  # The sample says which of the other rows are outliers.
         row_noise = noise.of_examples(y[tuned], empty[tuned], *left_out)
         sample = _posterior(kernel, rows[tuned], y[tuned], row_noise)
-        for moment, function in zip(moments, (gp.predict_mean, _variance), strict=True):
-            moment[:] = in_batches(functools.partial(function, sample), np.asarray, rows)
+        moments = in_batches(functools.partial(_moments, sample), np.asarray, rows).T
     moments[:, tuned] = left_out
     row_noise = noise.of_examples(y, empty, *moments, doubted)
     posterior = _posterior(kernel, rows, y, row_noise)
