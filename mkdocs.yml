@@ -28,6 +28,7 @@ nav:
       - examples.md
       - logs.md
       - classification.md
+      - regression.md
       - transfer.md
       - forests.md
       - images.md
@@ -45,6 +46,7 @@ nav:
       - api/estimators.md
       - api/kernels.md
       - api/gp.md
+      - api/regression.md
       - api/oneclass.md
       - api/transfer.md
       - api/forest.md

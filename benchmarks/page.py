@@ -15,6 +15,7 @@ CHAPTERS = {
         "core.speed.core_speed",
         "novelty.speed.novelty_speed",
         "classification.speed.classifier_speed",
+        "regression.speed.regression_speed",
         "transfer.speed.transfer_speed",
         "forests.speed.forest_speed",
         "images.speed.image_speed",
@@ -32,6 +33,7 @@ CHAPTERS = {
         "classification.quality.few_shot",
         "classification.quality.usps_three_against_five",
     ],
+    "Regression": ["regression.quality.uci_regression", "regression.quality.untidy_regression"],
     "Transfer": [
         "transfer.caltech.caltech_transfer",
         "transfer.caltech.transfer_studies",

@@ -8,7 +8,7 @@ import numpy as np
 from jaxfew.priors import shipped
 
 # Each is a module of this package, whose `train(progress)` returns a prior with a `network`.
-NAMES = ["novelty"]
+NAMES = ["novelty", "regression"]
 
 
 def main():

@@ -9,7 +9,7 @@ import pandas as pd
 from benchmarks import datasets
 from jaxfew import priors, scaling
 
-STEPS, EPISODES = 6000, 8
+STEPS, EPISODES = 4500, 8
 ROWS = 400  # An episode takes at most 200, and 128 queries.
 
 # The package's other tables are copies or close relatives of the test tables, or are tiny.
@@ -155,4 +155,5 @@ class Tables:
 
 def train(progress):
     start = priors.RegressionPrior.create(jax.random.key(0))
-    return priors.train(start, Tables(), steps=STEPS, episodes=EPISODES, progress=progress)
+    options = {"steps": STEPS, "episodes": EPISODES, "learning_rate": 4e-3}
+    return priors.train(start, Tables(), progress=progress, **options)

@@ -82,7 +82,9 @@ class RegressionKernel(Kernel):
         def row_sums(weights: Any) -> Any:
             """Of `weights` times each D."""
             widths, sizes = [], []
-            for x, near, gamma, size in zip(rows[:2], similarities, self.gammas, self.sizes, strict=True):
+            for x, near, gamma, size in zip(
+                rows[:2], similarities, self.gammas, self.sizes, strict=True
+            ):
                 slopes = (weighted := weights * near) * near
                 squares = x * (x * slopes.sum(axis=1)[:, None] - 2 * product(slopes, x))
                 widths.append((squares + product(slopes, x * x)) * gamma * (-size / 2))

@@ -5,55 +5,31 @@ answers with a Gaussian prior for each parameter. With few rows that prior decid
 the evidence does. As in `scaling`, JAX and NumPy arrays are both accepted.
 """
 
-import dataclasses
+import functools
 from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, PRNGKeyArray
+from jaxtyping import Array, Float, PRNGKeyArray
 
-from jaxfew import gp, scaling
+from jaxfew import gp
 from jaxfew.gp.residuals import PerRow, RowNoise, half_width
 from jaxfew.kernels.regression import RegressionKernel, Views
 from jaxfew.priors import shipped
 from jaxfew.priors.network import ColumnNetwork
-from jaxfew.priors.relevance import RELEVANCE, column_relevance
-from jaxfew.priors.statistics import STATISTICS, column_statistics
+from jaxfew.priors.regression_problems import DESCRIPTION, Episode, Problem, draw_episode
 from jaxfew.priors.training import Prior
-from jaxfew.scaling import PerColumn, Scaling, Table, product
+from jaxfew.scaling import product
 
 # Each column has the mean and half the difference of its log gammas, log linear and log additive.
 # The table has two log sizes, the noise's log level and slope, and an offset for each of the first.
-_OWN, _SHARED = 4, 8
+_OWN, _SHARED, _OVERALL = 4, 8, 7
 _MEANS = np.array([0, 0, 0, 0, -1, -1.3, -2, 0, -1.7, 0, -1.5, -3])
 _WIDTHS = np.array([1.5, 1, 1.3, 1.3, 1.2, 1.4, 2, 0.2, 1.1, 0.6, 1.5, 1.5])
-_TARGET_STATISTICS = slice(2, 9)
-_INPUTS = STATISTICS + RELEVANCE + 7 + 3 * (_OWN + _SHARED) + 7
-_KNOTS, _MOST_IMPUTED, _LARGEST_TARGET = 13, 128, 1e4
+_INPUTS = DESCRIPTION + 3 * (_OWN + _SHARED) + _OVERALL
 _FLOOR = 1e-5  # Of the prior variance. With less noise, a factorisation in float32 is inexact.
-_EPISODES = {(24, 8): 3, (24, 32): 3, (64, 8): 3, (64, 32): 3, (48, 128): 0.5, (192, 16): 2}
-_STEPS = 5, 7, 10
-_QUERIES = 128
-
-
-class ColumnScales(NamedTuple):
-    scaling: Scaling
-    knots: Float[Any, "k d"]
-    shares: PerColumn
-    """Each column's share of the prior variance, and 0 for a constant one or for padding."""
-
-
-class Problem(NamedTuple):
-    """The training rows for one target, and all about them that no weight affects."""
-
-    rows: Table | Views
-    y: PerRow
-    empty: Bool[Any, "n d"]
-    mask: Bool[Any, " n"]
-    knots: Float[Any, "k d"]
-    shares: PerColumn
-    statistics: Float[Any, "d statistics"]
+_STEPS = 5, 7, 10  # For up to 24 rows, up to 64, and more.
 
 
 class Design(NamedTuple):
@@ -74,60 +50,19 @@ class _Search(NamedTuple):
     """The share of the steps that have been taken."""
 
 
-def _tame(x: Table) -> Table:
-    reach = scaling.tame_reach(x, centre := scaling.median(x))
-    return np.clip(x, centre - reach, centre + reach)
-
-
-def target_units(y: PerRow) -> tuple[float, float]:
-    """A centre and a unit that wild targets do not affect.
-
-    The unit's sign puts the longer tail on the right. It is 0 for a constant target.
-    """
-    found = scaling.standardise(tame := _tame(y[:, None]))
-    sign = -1 if found(tame).sum() < -1e-6 else 1
-    return float(found.centre[0]), sign * float(found.spread[0])
-
-
-def in_units(y: PerRow, centre: float, unit: float) -> PerRow:
-    return np.clip((y - centre) / (unit or np.inf), -_LARGEST_TARGET, _LARGEST_TARGET)
-
-
-def scale_columns(x: Table, shared: bool | None = False) -> ColumnScales:
-    """The scaling to z-scores, and the quantiles of those.
-
-    Wild cells count as if they lay at the edge of the others. `shared` is as in `z_scores`.
-    """
-    scale = scaling.z_scores(tame := _tame(x), shared=False)
-    scaled, varies = scale(tame), scale.spread > 0
-    if x.shape[1] <= _MOST_IMPUTED:
-        scale = dataclasses.replace(scale, precision=np.linalg.inv(scaling.covariance(scaled)))
-    units = scale.spread if shared is False else scaling.z_scores(tame, shared).spread
-    shares = (scale.spread / np.where(varies, units, 1)) ** 2
-    knots = np.quantile(scaled, np.linspace(0, 1, _KNOTS), axis=0)
-    return ColumnScales(scale, knots, shares / (shares.sum() or 1))
-
-
-def pose(scaled: Table, empty: Any, y: PerRow, columns: ColumnScales) -> Problem:
-    """The problem for rows and targets that are scaled, with their empty cells filled in."""
-    _, knots, shares = columns
-    scaled = np.clip(scaled, knots[0], knots[-1])
-    both = np.column_stack([np.where(empty, np.nan, scaled), y])
-    robust, target = np.split(scaling.standardise(both)(both), [-1], axis=1)
-    own = column_statistics(target)[:, _TARGET_STATISTICS].repeat(len(shares), axis=0)
-    parts = column_statistics(robust, ~empty), column_relevance(robust, np.arcsinh(y[:, None])), own
-    mask = np.ones(len(y), bool)
-    return Problem(scaled, y, empty, mask, knots, shares, np.hstack(parts))
-
-
 def _read(search: _Search, problem: Problem) -> Design:
     """What the parameters stand for."""
     xp = problem.y.__array_namespace__()
     own, table = search.parameters[:-_SHARED].reshape(_OWN, -1), search.parameters[-_SHARED:]
     (common, contrast, *rest), (per_column, per_table) = own + table[_OWN:, None], search.answer
     logs, sizes = xp.stack([common + contrast, common - contrast, *rest]), xp.exp(table[:3])
-    variances, reach = xp.exp(logs.clip(-25, 12)) * problem.shares, xp.exp(1 + 2 * per_column[:, -1])
-    kernel = RegressionKernel(variances[:2], sizes[:2], variances[2], variances[3], reach, problem.knots)
+    variances, reach = (
+        xp.exp(logs.clip(-25, 12)) * problem.shares,
+        xp.exp(1 + 2 * per_column[:, -1]),
+    )
+    kernel = RegressionKernel(
+        variances[:2], sizes[:2], variances[2], variances[3], reach, problem.knots
+    )
     floor = _FLOOR * (1 + sizes[:2].sum() + variances[2:].sum())
     # Outliers would hide each other, so the first steps suspect more rows than the last.
     tolerance = xp.exp(2.5 + 2 * search.done + 2 * per_table[-1])
@@ -136,12 +71,15 @@ def _read(search: _Search, problem: Problem) -> Design:
     return Design(kernel, noise, search.left_out, xp.exp(per_table[-2] / 2))
 
 
-def _evidence(design: Design, problem: Problem) -> tuple[Any, ...]:
+def _evidence(design: Design, views: Views, problem: Problem) -> tuple[Any, ...]:
     """Its gradient; each derivative of the matrix times the weights; the matrix and its inverse."""
     xp, real = problem.y.__array_namespace__(), problem.mask.astype(problem.y.dtype)
     kernel, noise, (mean, variance), _ = design
-    gram, derivatives = kernel.with_derivatives(problem.rows)
-    both, row_noise = real[:, None] * real, noise.of_examples(problem.y, problem.empty, mean, variance)
+    gram, derivatives = kernel.with_derivatives(views)
+    both, row_noise = (
+        real[:, None] * real,
+        noise.of_examples(problem.y, problem.empty, mean, variance),
+    )
     matrix = gram * both + xp.diag(row_noise * real + 1 - real)
     inverse = xp.linalg.inv(matrix) * both
     weights, diagonal = product(inverse, problem.y), xp.diagonal(inverse)
@@ -188,17 +126,17 @@ class RegressionPrior(Prior):
     def design(self, problem: Problem) -> Design:
         """The kernel and the noise for the result of `pose`."""
         xp, y = problem.y.__array_namespace__(), problem.y
-        problem = problem._replace(rows=Views.of(problem.rows, problem.knots))
+        step = functools.partial(self._step, Views.of(problem.rows, problem.knots), problem)
         nothing = xp.zeros((3, _OWN * len(problem.shares) + _SHARED), y.dtype)
-        answer = self._ask(problem, nothing, xp.zeros(7, y.dtype))
+        answer = self._ask(problem, nothing, xp.zeros(_OVERALL, y.dtype))
         search = _Search(_belief(answer)[0], answer, (0 * y, 0 * y + 0.5), nothing[0, 0])
         steps = _STEPS[(len(y) > 24) + (len(y) > 64)]
         progress = xp.linspace(1 / steps, 1, steps, dtype=y.dtype)
         if isinstance(y, Array):
-            search = jax.lax.scan(lambda s, t: (self._step(s, problem, t), 0), search, progress)[0]
+            search = jax.lax.scan(lambda s, t: (step(s, t), 0), search, progress)[0]
         else:
             for done in progress:
-                search = self._step(search, problem, done)
+                search = step(search, done)
         return _read(search, problem)
 
     def _ask(self, problem: Problem, per_parameter: Any, overall: Any) -> tuple[Any, Any]:
@@ -208,17 +146,26 @@ class RegressionPrior(Prior):
         inputs = [problem.statistics, own, xp.broadcast_to(table, (count, len(table)))]
         return self.network(xp.concat(inputs, axis=1), problem.shares > 0)
 
-    def _step(self, search: _Search, problem: Problem, done: Any) -> _Search:
+    def _step(self, views: Views, problem: Problem, search: _Search, done: Any) -> _Search:
         xp, now, rows = problem.y.__array_namespace__(), search.parameters, problem.mask.sum()
-        slope, pushes, matrix, inverse, left_out = _evidence(design := _read(search, problem), problem)
+        slope, pushes, matrix, inverse, left_out = _evidence(
+            design := _read(search, problem), views, problem
+        )
         pulled = product(inverse, pushes) / 2
         curvature, squares = abs((pushes * pulled).sum(axis=0)), (problem.y - left_out[0]) ** 2
-        seen = [now / 3, xp.arcsinh(slope / xp.sqrt(curvature + 1e-4)), xp.log(curvature + 1e-3) / 4]
+        seen = [
+            now / 3,
+            xp.arcsinh(slope / xp.sqrt(curvature + 1e-4)),
+            xp.log(curvature + 1e-3) / 4,
+        ]
         surprises = design.noise.scores(problem.y, problem.empty, *left_out) ** 2
         overall = [
             2 * done - 1,
             xp.log(xp.log1p(squares).sum() / rows + 1e-5) / 3,
-            *(xp.log(xp.log1p(surprises / each).sum() / rows * each + 1e-3) for each in (0.1, 1, 30)),
+            *(
+                xp.log(xp.log1p(surprises / each).sum() / rows * each + 1e-3)
+                for each in (0.1, 1, 30)
+            ),
             xp.log1p(surprises.max()) - 2.5,
             xp.log((curvature / (curvature + 1)).sum() / rows + 0.01),
         ]
@@ -229,41 +176,10 @@ class RegressionPrior(Prior):
         step = _newton(pull, precision + damping, pushes, pulled, matrix)
         return _Search(now + 3 * xp.tanh(step / 3), answer, left_out, done)
 
-    def episode(self, table: Any, rng: np.random.Generator) -> Any:
-        x, y = (np.asarray(each, float) for each in table)
-        shapes = [each for each in _EPISODES if each[1] < 4 * max(x.shape[1], 4)]
-        chances = np.array([_EPISODES[each] * (x.shape[1] <= each[1] or 0.2) for each in shapes])
-        height, width = shapes[rng.choice(len(shapes), p=chances / chances.sum())]
-        count = min(round(height * (1 - 0.75 * rng.random() ** 2)), 3 * len(y) // 4)
-        order = rng.permutation(len(y))[: count + _QUERIES]
-        x, y = x[np.ix_(order, rng.permutation(x.shape[1])[:width])], y[order]
-        spoiled = (rng.random(count) < rng.uniform(0.02, 0.12)) & (rng.random() < 0.06)
-        errors = spoiled * y.std() * 10 ** rng.uniform(0.4, 1.5) * rng.normal(rng.normal(), 1, count)
-        if count < 4 or not np.ptp(y[:count]) or not np.ptp(y[count:]):
-            return None
-        centre, unit = target_units(targets := y[:count] + errors)
-        scale, _, shares = columns = scale_columns(x[:count], shared=None if width > 64 else False)
-        scaled, empty = scale(x), np.isnan(x)
-        if not (unit and shares.any()):
-            return None
-        if empty.any():
-            scaled = scaling.impute(scaled, empty, scale.precision)
-        problem = pose(scaled[:count], empty[:count], in_units(targets, centre, unit), columns)
+    def episode(self, table: Any, rng: np.random.Generator) -> Episode | None:
+        return draw_episode(table, rng)
 
-        def padded(array: Any, *shape: int) -> Any:
-            room = np.zeros((*shape, *array.shape[len(shape) :]), bool if array.dtype == bool else "f")
-            room[tuple(map(slice, array.shape))] = array
-            return room
-
-        cells, rows, knots = (height, width), (height,), (_KNOTS, width)
-        sizes = cells, rows, cells, rows, knots, (width,), (width,)
-        problem = Problem(*(padded(each, *size) for each, size in zip(problem, sizes, strict=True)))
-        again = count + np.arange(_QUERIES) % (len(y) - count)
-        queries = (padded(each[again], _QUERIES, width) for each in (scaled, empty))
-        truth = padded((y[again] - centre) / unit)
-        return problem, *queries, truth, np.float32(not spoiled.any())
-
-    def loss(self, episode: Any) -> Float[Array, ""]:
+    def loss(self, episode: Episode) -> Float[Array, ""]:
         """The log RMSE, some of the log loss, and the quantile loss of the 90% interval."""
         problem, queries, empty, truth, clean = episode
         kernel, noise, left_out, optimism = self.design(problem)
@@ -277,7 +193,9 @@ class RegressionPrior(Prior):
         surprise = jnp.log(variance) / 2 + 3 * jnp.log1p(squares / variance / 4)
         scores = noise.scores(problem.y, problem.empty, *gp.leave_one_out(posterior))
         width = half_width(scores, 0.9, problem.mask) + 1e-3
-        excess = jax.lax.stop_gradient(jnp.log(squares / variance / width**2) / 2) - jnp.log(optimism)
+        excess = jax.lax.stop_gradient(jnp.log(squares / variance / width**2) / 2) - jnp.log(
+            optimism
+        )
         missed = jnp.maximum(0.9 * excess, -0.1 * excess).mean()
         return jnp.log(squares.mean() + 1e-4) / 2 + 0.15 * surprise.mean() + clean * missed
 

@@ -64,7 +64,14 @@ def intervals(found: np.ndarray, truth: np.ndarray | None) -> bytes:
     figure = Figure((5.6, 3.2), layout="constrained")
     axes, order = figure.subplots(), np.argsort(found[:, 0])[:: len(found) // _MOST_POINTS + 1]
     places, (value, low, high) = np.argsort(np.argsort(found[:, 0]))[order] + 1, found[order].T
-    axes.vlines(places, low, high, color="#c5d6ea", linewidth=np.clip(200 / len(order), 1, 5), label="interval")
+    axes.vlines(
+        places,
+        low,
+        high,
+        color="#c5d6ea",
+        linewidth=np.clip(200 / len(order), 1, 5),
+        label="interval",
+    )
     axes.plot(places, value, ".", color=_NORMAL, markersize=4, label="predicted")
     if truth is not None:
         missed = ((truth := truth[order]) < low) | (truth > high)

@@ -79,8 +79,12 @@ def remaining_copies(listed: ExampleList, positions: np.ndarray) -> int:
 
 def _reason(model: Estimator[Any], listed: ExampleList, position: int) -> str:
     if isinstance(learner := model.learner, RegressorModel):
-        expected = "; ".join(f"{each:.4g}" for each in np.ravel(learner.left_out_predictions_[position]))
-        return f"has {_label(learner.examples_.labels[position])}, but the others predict {expected}"
+        expected = "; ".join(
+            f"{each:.4g}" for each in np.ravel(learner.left_out_predictions_[position])
+        )
+        return (
+            f"has {_label(learner.examples_.labels[position])}, but the others predict {expected}"
+        )
     if position not in listed.strange and listed.labels is not None:
         return f"is labelled {as_text(listed.labels[position])!r}, but resembles another class"
     if not isinstance(model, TableEstimator):

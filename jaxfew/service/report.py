@@ -136,7 +136,9 @@ def _content(task: Task[Any], found: Predictions, normal: str | None) -> dict[st
         truth = task.truth(found.batch, normal)
     take_notes()  # They were made, or not wanted, before.
     if isinstance(task, Regression) and answers.intervals is not None:
-        order, overview = _values(task, answers.intervals, task.targets(found.batch) if truth else None)
+        order, overview = _values(
+            task, answers.intervals, task.targets(found.batch) if truth else None
+        )
     else:
         order, overview = _scores(task, answers, truth)
     order = order[:_SHOWN]
@@ -146,7 +148,9 @@ def _content(task: Task[Any], found: Predictions, normal: str | None) -> dict[st
         if isinstance(model, TakesFiles)
         else _beside_rows(cast(TableEstimator[Any], model), cast(Table, found.seen), order)
     )
-    columns = {answers.title: answers.labels, **answers.columns} | ({"truly": truth} if truth else {})
+    columns = {answers.title: answers.labels, **answers.columns} | (
+        {"truly": truth} if truth else {}
+    )
     facts = [{name: shown(cells[index]) for name, cells in columns.items()} for index in order]
     items = zip((names[index] for index in order), facts, besides, strict=True)
     return overview | {"items": items}

@@ -10,23 +10,18 @@ import numpy as np
 from jaxfew import gp
 from jaxfew.common.checks import all_but, refuse_too_many, require, require_one_of, require_positive
 from jaxfew.common.model import one_at_a_time
-from jaxfew.common.padding import cast, pad
-from jaxfew.common.sampling import seeded_sample
-from jaxfew.compiling import compiled
 from jaxfew.errors import InputError
 from jaxfew.estimators.base import NO_POSITIONS, ExampleList, fitted
+from jaxfew.estimators.regression.regressor import Regressor, fit_target
 from jaxfew.estimators.tables import copies, low_rank
 from jaxfew.estimators.tables.columns import as_table
 from jaxfew.estimators.tables.estimator import TableEstimator
 from jaxfew.estimators.tables.examples import LabelledExamples
-from jaxfew.estimators.tables.preparation import FittedGP, checked, scale_rows
-from jaxfew.estimators.regression.regressor import Regressor, fit_target
 from jaxfew.gp import residuals
 from jaxfew.kernels import RegressionKernel
-from jaxfew.priors import regression
-from jaxfew.priors.regression import RegressionPrior
+from jaxfew.priors import RegressionPrior
+from jaxfew.priors import regression_problems as problems
 
-_MANY_COLUMNS = 64
 _NORMAL_WIDTH = statistics.NormalDist().inv_cdf(0.95)
 
 
@@ -40,7 +35,9 @@ class RegressionState:
     @functools.cached_property
     def posteriors(self) -> list[gp.Posterior]:
         features, targets = _learned(self.examples, np.unique(self.originals))
-        return [each.condition(features, y) for each, y in zip(self.regressors, targets, strict=True)]
+        return [
+            each.condition(features, y) for each, y in zip(self.regressors, targets, strict=True)
+        ]
 
     def predict(self, values: np.ndarray, coverage: float | None = None) -> np.ndarray:
         """The predictions, stacked on the half widths of their intervals if those are asked for."""
@@ -65,7 +62,9 @@ def _as_targets(y: Any, rows: int) -> np.ndarray:
     try:
         y = np.asarray(y).astype(float, casting="same_kind" if np.iscomplexobj(y) else "unsafe")
     except (TypeError, ValueError) as error:
-        raise InputError(f"y must hold real numbers ({error}); for classes, use GPClassifier") from None
+        raise InputError(
+            f"y must hold real numbers ({error}); for classes, use GPClassifier"
+        ) from None
     if y.ndim not in (1, 2) or len(y) != rows or not y.size:
         raise InputError(f"y needs a value or a row for each of X's {rows:,} rows, not {y.shape}")
     if not (finite := np.isfinite(y)).all():
@@ -183,9 +182,11 @@ class RegressorModel(TableEstimator[RegressionState]):
         wrong = state.per_example([residuals.strays(each.scores) for each in state.regressors])
         wrong = wrong.any(axis=1) & ~_is_confirmed(state.examples)
         worst = np.flatnonzero(wrong)[np.argsort(-scores[wrong], kind="stable")]
-        return state.examples.listed(scores, worst, NO_POSITIONS, np.flatnonzero(~wrong))
+        return state.examples.listed(-scores, worst, NO_POSITIONS, np.flatnonzero(~wrong))
 
-    def _add(self, old: LabelledExamples | None, X: Any, y: Any, confirmed: bool) -> RegressionState:
+    def _add(
+        self, old: LabelledExamples | None, X: Any, y: Any, confirmed: bool
+    ) -> RegressionState:
         X = as_table(X)
         y, old = _as_targets(y, len(X)), old or LabelledExamples.none_with(self._columns_of(X))
         if len(old.values):
@@ -204,9 +205,12 @@ class RegressorModel(TableEstimator[RegressionState]):
         prior = RegressionPrior.shipped() if self.prior is None else self.prior
         require("prior", prior, isinstance(prior, RegressionPrior), "None or a RegressionPrior")
         learned = np.unique(originals := examples.originals())
-        (features, targets), doubted = _learned(examples, learned), ~_is_confirmed(examples)[learned]
-        guessed = self.scale == "auto" and len(examples.columns.names) > _MANY_COLUMNS
-        columns = regression.scale_columns(features, None if guessed else self.scale == "shared")
+        (features, targets), doubted = (
+            _learned(examples, learned),
+            ~_is_confirmed(examples)[learned],
+        )
+        guessed = self.scale == "auto" and len(examples.columns.names) > problems.MANY_COLUMNS
+        columns = problems.scale_columns(features, None if guessed else self.scale == "shared")
         found = [fit_target(prior, columns, features, y, doubted) for y in targets]
         state = RegressionState(examples, [each for each, _ in found], originals)
         vars(state)["posteriors"] = [posterior for _, posterior in found]

@@ -16,7 +16,8 @@ from jaxfew.estimators.tables.columns import Columns
 from jaxfew.estimators.tables.preparation import FittedGP, checked, scale_rows
 from jaxfew.gp.residuals import RowNoise, half_width
 from jaxfew.kernels import RegressionKernel
-from jaxfew.priors import regression
+from jaxfew.priors import RegressionPrior
+from jaxfew.priors import regression_problems as problems
 
 # The kernel is tuned on a sample, which is smaller for wide tables.
 _TUNED_ROWS, _TUNED_CELLS = (200, 1000), 200_000
@@ -40,7 +41,7 @@ class Regressor(FittedGP):
         if (posterior := self.low_rank_posterior()) is not None:
             return posterior
         rows = np.clip(scale_rows(self.scaling, features), *self.kernel.knots[[0, -1]])
-        y = regression.in_units(targets, self.centre, self.unit)
+        y = problems.in_units(targets, self.centre, self.unit)
         return _posterior(self.kernel, rows, y, self.row_noise)
 
     def predict(
@@ -82,18 +83,18 @@ def _posterior(
 
 
 def fit_target(
-    prior: regression.RegressionPrior,
-    columns: regression.ColumnScales,
+    prior: RegressionPrior,
+    columns: problems.ColumnScales,
     features: np.ndarray,
     targets: np.ndarray,
     doubted: np.ndarray,
 ) -> tuple[Regressor, gp.Posterior]:
     """Only the rows that are `doubted` can be taken for outliers."""
-    units, empty = regression.target_units(targets), np.isnan(features)
-    y = regression.in_units(targets, *units)
+    units, empty = problems.target_units(targets), np.isnan(features)
+    y = problems.in_units(targets, *units)
     rows = np.clip(scale_rows(columns.scaling, features), *columns.knots[[0, -1]])
     tuned = seeded_sample(len(y), np.clip(_TUNED_CELLS // rows.shape[1], *_TUNED_ROWS))
-    problem = regression.pose(rows[tuned], empty[tuned], y[tuned], columns)
+    problem = problems.pose(rows[tuned], empty[tuned], y[tuned], columns)
     kernel, noise, left_out, optimism = prior.design(problem)
     moments = np.empty((2, len(y)))
     if len(tuned) < len(y):  # The sample says which of the other rows are outliers.
@@ -108,5 +109,7 @@ def fit_target(
     scores[tuned] *= optimism
     condensed = posterior.condensed() if isinstance(posterior, low_rank.LowRank) else None
     fitted = noise, row_noise, units[0] + units[1] * mean, scores
-    found = Regressor(columns.scaling, kernel, float(noise.level), *units, *fitted, condensed=condensed)
+    found = Regressor(
+        columns.scaling, kernel, float(noise.level), *units, *fitted, condensed=condensed
+    )
     return found, found.low_rank_posterior() or posterior

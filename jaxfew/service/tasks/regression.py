@@ -67,7 +67,7 @@ class Regression(Task[RegressorModel]):
         return batch
 
     def answer(self, seen: Seen, batch: Batch, explain: bool) -> Answers:
-        values, widths = self.learner.estimate(seen, self.learner.coverage).reshape(2, len(seen), -1)
+        values, widths = np.atleast_3d(self.learner.estimate(seen, self.learner.coverage))
         intervals = np.stack([values, values - widths, values + widths], axis=-1)
         titles = (self._titles(each, "{name}_{title}") for each in ("value", "low", "high"))
         first, *others = (title for own in zip(*titles, strict=True) for title in own)
