@@ -33,7 +33,7 @@ def column_as_target(x, rng):
     """One column, and those others that are no copy of it; or None if none of them will do."""
     y = x[:, rng.integers(x.shape[1])]
     z = scaling.z_scores(both := np.column_stack([x, y]), shared=False)(both)
-    others = abs(z[:, -1] @ z[:, :-1]) < 0.995 * len(z)
+    others = abs(z[:, -1] @ z[:, :-1]) < 0.98 * len(z)
     varied = len(np.unique(y)) >= rng.choice([3, 10, 30]) and abs(z[:, -1]).max() < 12
     return (x[:, others], y) if varied and others.any() else None
 
@@ -139,7 +139,7 @@ class Tables:
             x = tables[rng.integers(len(tables))]
             return x[rng.permutation(len(x))[:ROWS], -128:]
 
-        kind, table = rng.choice(5, p=[0.17, 0.17, 0.2, 0.16, 0.3]), None
+        kind, table = rng.choice(5, p=[0.2, 0.2, 0.12, 0.16, 0.32]), None
         while table is None:
             if kind == 0:
                 x = rows_from(self.measured[-len(self.real) :])
@@ -155,5 +155,5 @@ class Tables:
 
 def train(progress):
     start = priors.RegressionPrior.create(jax.random.key(0))
-    options = {"steps": STEPS, "episodes": EPISODES, "learning_rate": 4e-3}
+    options = {"steps": STEPS, "episodes": EPISODES, "learning_rate": 1.5e-3}
     return priors.train(start, Tables(), progress=progress, **options)

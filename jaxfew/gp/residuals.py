@@ -15,7 +15,7 @@ PerRow = Float[Any, " n"]
 Empty = Bool[Any, "n d"]
 
 _STRAY = 6.0  # Times the residual that four fifths stay below. For normal noise, 7.7 deviations.
-_TAIL_FREEDOM = 5.0
+_TAIL_FREEDOM, _GROWTH_RIDGE = 5.0, 3.0
 
 
 # Not an Equinox module, since calling a method of one takes longer than this arithmetic does.
@@ -25,37 +25,45 @@ class RowNoise:
     """The noise variance of each row, for targets on a unit scale."""
 
     level: Float[Any, ""]
-    slope: Float[Any, ""]
-    """How its logarithm changes with the prediction: large values are often less exact."""
-    floor: Float[Any, ""]
     gaps: PerColumn
     """What an empty cell adds, in each column."""
     tolerance: Float[Any, ""]
-    """The squared residual, in variances, from which a target counts as an outlier."""
-    distrust: Float[Any, ""]
-    """The share of its squared residual that an outlier gets as further noise."""
+    """The squared residual, in variances, at which a target is halfway to being ignored."""
+    growth: Float[Any, ""] | float = 0.0
+    """How the log deviation changes with the prediction: large values are often less exact."""
 
-    def measured(self, mean: PerRow) -> PerRow:
-        xp = mean.__array_namespace__()
-        return self.level * xp.exp(self.slope * xp.tanh(mean / 2))
-
-    def __call__(self, mean: PerRow, empty: Empty) -> PerRow:
-        return self.measured(mean) + self.floor + product(empty.astype(mean.dtype), self.gaps)
+    def __call__(self, empty: Empty) -> PerRow:
+        return self.level + product(empty.astype(self.gaps.dtype), self.gaps)
 
     def of_examples(
         self, y: PerRow, empty: Empty, mean: PerRow, variance: PerRow, doubted: Any = True
     ) -> PerRow:
         """The noise of training rows with these left-out moments.
 
-        A target that the others contradict gets more noise, and so has little say.
+        A target that the others contradict gets up to its squared error more, and so has no say.
         """
-        usual, squares = self(mean, empty), (y - mean) ** 2
-        share = self.distrust / (1 + (self.tolerance / (squares / (variance + usual) + 1e-2)) ** 2)
+        usual, squares = self(empty), (y - mean) ** 2
+        share = 1 / (1 + (self.tolerance / (squares / (variance + usual) + 1e-2)) ** 1.5)
         return usual + doubted * share * squares
 
-    def scores(self, y: PerRow, empty: Empty, mean: PerRow, variance: PerRow) -> PerRow:
-        """The size of each error, in predicted deviations."""
-        return abs(y - mean) / (variance + self(mean, empty)) ** 0.5
+    def deviation(self, empty: Empty, mean: PerRow, variance: PerRow) -> PerRow:
+        """Of a new target, given the latent moments."""
+        xp = mean.__array_namespace__()
+        return xp.sqrt(variance + self(empty)) * xp.exp(self.growth * xp.tanh(mean / 2))
+
+    def calibrated(
+        self, y: PerRow, empty: Empty, mean: PerRow, variance: PerRow, mask: Any = True
+    ) -> tuple["RowNoise", PerRow]:
+        """With the `growth` that these left-out moments show, and their errors in deviations."""
+        xp, errors = y.__array_namespace__(), abs(y - mean)
+        scores = errors / self.deviation(empty, mean, variance)
+        counted = (mask & ~strays(scores, mask)).astype(y.dtype)
+        shares, height = counted / counted.sum(), xp.tanh(mean / 2)
+        height = (height - product(shares, height)) * counted
+        relative = xp.minimum(scores / (product(shares, scores) + 1e-9), 4)
+        growth = product(height, relative) / (product(height, height) + _GROWTH_RIDGE)
+        found = dataclasses.replace(self, growth=growth)
+        return found, errors / found.deviation(empty, mean, variance)
 
 
 def _quantile(scores: PerRow, counted: Bool[Any, " n"], share: Any) -> Any:

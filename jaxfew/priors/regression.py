@@ -20,14 +20,13 @@ from jaxfew.priors import shipped
 from jaxfew.priors.network import ColumnNetwork
 from jaxfew.priors.regression_problems import DESCRIPTION, Episode, Problem, draw_episode
 from jaxfew.priors.training import Prior
-from jaxfew.scaling import product
+from jaxfew.scaling import PerColumn, product
 
 # Each column has the mean and half the difference of its log gammas, log linear and log additive.
-# The table has two log sizes, the noise's log level and slope, and an offset for each of the first.
-_OWN, _SHARED, _OVERALL = 4, 8, 7
-_MEANS = np.array([0, 0, 0, 0, -1, -1.3, -2, 0, -1.7, 0, -1.5, -3])
-_WIDTHS = np.array([1.5, 1, 1.3, 1.3, 1.2, 1.4, 2, 0.2, 1.1, 0.6, 1.5, 1.5])
-_INPUTS = DESCRIPTION + 3 * (_OWN + _SHARED) + _OVERALL
+# The table has two log sizes, the log noise, and an offset for each of the columns' four.
+_OWN, _SHARED, _OVERALL = 4, 7, 7
+_MEANS = np.array([0, 0, 0, 0, -1, -1.3, -2, -1.7, 0, -1.5, -3])
+_WIDTHS = np.array([1.5, 1, 1.3, 1.3, 1.2, 1.4, 2, 1.1, 0.6, 1.5, 1.5])
 _FLOOR = 1e-5  # Of the prior variance. With less noise, a factorisation in float32 is inexact.
 _STEPS = 5, 7, 10  # For up to 24 rows, up to 64, and more.
 
@@ -41,58 +40,58 @@ class Design(NamedTuple):
     """The factor by which tuning on all rows is expected to have shrunk their left-out errors."""
 
 
+class _Answer(NamedTuple):
+    """The network's outputs. All but the first two are logarithms of factors."""
+
+    mean: Float[Any, " p"]
+    precision: Float[Any, " p"]
+    gaps: PerColumn
+    reach: PerColumn
+    tolerance: Float[Any, ""]
+    optimism: Float[Any, ""]
+
+
 class _Search(NamedTuple):
     parameters: Float[Any, " p"]
-    answer: tuple[Any, Any]
-    """The network's last outputs."""
+    answer: _Answer
     left_out: tuple[PerRow, PerRow]
-    done: Float[Any, ""]
-    """The share of the steps that have been taken."""
 
 
 def _read(search: _Search, problem: Problem) -> Design:
     """What the parameters stand for."""
-    xp = problem.y.__array_namespace__()
-    own, table = search.parameters[:-_SHARED].reshape(_OWN, -1), search.parameters[-_SHARED:]
-    (common, contrast, *rest), (per_column, per_table) = own + table[_OWN:, None], search.answer
-    logs, sizes = xp.stack([common + contrast, common - contrast, *rest]), xp.exp(table[:3])
-    variances, reach = (
-        xp.exp(logs.clip(-25, 12)) * problem.shares,
-        xp.exp(1 + 2 * per_column[:, -1]),
-    )
-    kernel = RegressionKernel(
-        variances[:2], sizes[:2], variances[2], variances[3], reach, problem.knots
-    )
-    floor = _FLOOR * (1 + sizes[:2].sum() + variances[2:].sum())
-    # Outliers would hide each other, so the first steps suspect more rows than the last.
-    tolerance = xp.exp(2.5 + 2 * search.done + 2 * per_table[-1])
-    gaps = kernel.sensitivity * xp.exp(per_column[:, -2] - 1)
-    noise = RowNoise(sizes[2], 2 * table[3], floor, gaps, tolerance, xp.exp(per_table[-4] - 1))
-    return Design(kernel, noise, search.left_out, xp.exp(per_table[-2] / 2))
+    xp, (parameters, answer, left_out) = problem.y.__array_namespace__(), search
+    own, table = parameters[:-_SHARED].reshape(_OWN, -1), parameters[-_SHARED:]
+    common, contrast, *rest = own + table[-_OWN:, None]
+    logs, sizes = xp.stack([common + contrast, common - contrast, *rest]), xp.exp(table[:2])
+    weights = xp.exp(logs.clip(-25, 12)) * problem.shares
+    reach = xp.exp(answer.reach)
+    kernel = RegressionKernel(weights[:2], sizes, weights[2], weights[3], reach, problem.knots)
+    level = xp.exp(table[2]) + _FLOOR * (1 + sizes.sum() + weights[2:].sum())
+    noise = RowNoise(level, kernel.sensitivity * xp.exp(answer.gaps), xp.exp(answer.tolerance))
+    return Design(kernel, noise, left_out, xp.exp(answer.optimism))
 
 
-def _evidence(design: Design, views: Views, problem: Problem) -> tuple[Any, ...]:
-    """Its gradient; each derivative of the matrix times the weights; the matrix and its inverse."""
+def _evidence(search: _Search, views: Views, problem: Problem) -> tuple[Any, ...]:
+    """Its gradient; each derivative of the matrix times the weights; the matrix; its inverse."""
     xp, real = problem.y.__array_namespace__(), problem.mask.astype(problem.y.dtype)
-    kernel, noise, (mean, variance), _ = design
+    kernel, noise, left_out, _ = _read(search, problem)
     gram, derivatives = kernel.with_derivatives(views)
-    both, row_noise = (
-        real[:, None] * real,
-        noise.of_examples(problem.y, problem.empty, mean, variance),
-    )
+    row_noise, both = noise.of_examples(problem.y, problem.empty, *left_out), real[:, None] * real
     matrix = gram * both + xp.diag(row_noise * real + 1 - real)
     inverse = xp.linalg.inv(matrix) * both
     weights, diagonal = product(inverse, problem.y), xp.diagonal(inverse)
     traces, pushes = derivatives(inverse, weights)
-    noises = noise.measured(mean)[:, None] * xp.stack([real, 2 * xp.tanh(mean / 2)], axis=1)
+    # The traces are the first row, so that both go from the kernel's parameters to ours at once.
     table = xp.concat([traces[None], pushes * real[:, None]])
-    by_noise = xp.concat([product(diagonal, noises)[None], weights[:, None] * noises])
     plain, ranked, *rest = xp.unstack(table[:, :-2].reshape(len(table), _OWN, -1), axis=1)
     own = xp.stack([plain + ranked, plain - ranked, *rest], axis=1)
-    table = xp.concat([own.reshape(len(own), -1), table[:, -2:], by_noise, own.sum(axis=2)], axis=1)
+    by_noise = xp.concat([diagonal.sum()[None], weights]) * xp.exp(search.parameters[2 - _SHARED])
+    table = [own.reshape(len(own), -1), table[:, -2:], by_noise[:, None], own.sum(axis=2)]
+    traces, pushes = (table := xp.concat(table, axis=1))[0], table[1:]
     variances = 1 / (diagonal + 1 - real)
     left_out = problem.y - weights * variances, xp.maximum(variances - row_noise, 0) * real
-    return (product(weights, table[1:]) - table[0]) / 2, table[1:], matrix, inverse, left_out
+    surprises = (weights * variances) ** 2 / (left_out[1] + noise(problem.empty))
+    return (product(weights, pushes) - traces) / 2, pushes, matrix, inverse, left_out, surprises
 
 
 def _newton(pull: Any, stiffness: Any, pushes: Any, pulled: Any, matrix: Any) -> Any:
@@ -116,7 +115,8 @@ class RegressionPrior(Prior):
     @classmethod
     def create(cls, key: PRNGKeyArray) -> Self:
         """An untrained prior, which is the same for all columns and tables."""
-        return cls(ColumnNetwork.create(_INPUTS, 2 * _OWN + 2, 2 * _SHARED + 4, key, width=40))
+        inputs = DESCRIPTION + 3 * (_OWN + _SHARED) + _OVERALL
+        return cls(ColumnNetwork.create(inputs, 2 * _OWN + 2, 2 * _SHARED + 2, key, width=40))
 
     @classmethod
     def shipped(cls) -> Self:
@@ -129,7 +129,7 @@ class RegressionPrior(Prior):
         step = functools.partial(self._step, Views.of(problem.rows, problem.knots), problem)
         nothing = xp.zeros((3, _OWN * len(problem.shares) + _SHARED), y.dtype)
         answer = self._ask(problem, nothing, xp.zeros(_OVERALL, y.dtype))
-        search = _Search(_belief(answer)[0], answer, (0 * y, 0 * y + 0.5), nothing[0, 0])
+        search = _Search(answer.mean, answer, (0 * y, 0 * y + 0.5))
         steps = _STEPS[(len(y) > 24) + (len(y) > 64)]
         progress = xp.linspace(1 / steps, 1, steps, dtype=y.dtype)
         if isinstance(y, Array):
@@ -139,48 +139,54 @@ class RegressionPrior(Prior):
                 search = step(search, done)
         return _read(search, problem)
 
-    def _ask(self, problem: Problem, per_parameter: Any, overall: Any) -> tuple[Any, Any]:
-        xp, count = overall.__array_namespace__(), len(problem.shares)
+    def _ask(self, problem: Problem, per_parameter: Any, overall: Any) -> _Answer:
+        """The first of `overall` is the share of the steps that have been taken."""
+        xp, count, dtype = overall.__array_namespace__(), len(problem.shares), overall.dtype
         own = per_parameter[:, :-_SHARED].reshape(-1, count).T
         table = xp.concat([per_parameter[:, -_SHARED:].ravel(), overall])
         inputs = [problem.statistics, own, xp.broadcast_to(table, (count, len(table)))]
-        return self.network(xp.concat(inputs, axis=1), problem.shares > 0)
+        own, table = self.network(xp.concat(inputs, axis=1), problem.shares > 0)
+        # Its say fades as rows get many, also beyond the sizes that it was trained on.
+        say = xp.sqrt(24 / xp.maximum(problem.mask.sum(), 24).astype(dtype))
+        beliefs = own[:, :-2].T.reshape(2, -1), table[:-2].reshape(2, -1)
+        moves, firmness = say * xp.concat(beliefs, axis=1)
+        kinds = np.append(np.repeat(np.arange(_OWN), count), _OWN + np.arange(_SHARED))
+        means, widths = (xp.asarray(each[kinds], dtype) for each in (_MEANS, _WIDTHS))
+        return _Answer(
+            mean=means + 2 * widths * moves,
+            precision=xp.exp(firmness) / widths**2,
+            gaps=own[:, -2] - 1,
+            reach=1 + 2 * own[:, -1],
+            # Outliers would hide each other, so the first steps suspect more rows than the last.
+            tolerance=3 + 3.5 * overall[0] + 3 * say * table[-2],
+            optimism=say * (0.2 + table[-1] / 2),
+        )
 
     def _step(self, views: Views, problem: Problem, search: _Search, done: Any) -> _Search:
         xp, now, rows = problem.y.__array_namespace__(), search.parameters, problem.mask.sum()
-        slope, pushes, matrix, inverse, left_out = _evidence(
-            design := _read(search, problem), views, problem
-        )
+        slope, pushes, matrix, inverse, left_out, surprises = _evidence(search, views, problem)
         pulled = product(inverse, pushes) / 2
-        curvature, squares = abs((pushes * pulled).sum(axis=0)), (problem.y - left_out[0]) ** 2
-        seen = [
-            now / 3,
-            xp.arcsinh(slope / xp.sqrt(curvature + 1e-4)),
-            xp.log(curvature + 1e-3) / 4,
-        ]
-        surprises = design.noise.scores(problem.y, problem.empty, *left_out) ** 2
+        curvature = abs((pushes * pulled).sum(axis=0))
+        seen = now / 3, xp.arcsinh(slope / xp.sqrt(curvature + 1e-4)), xp.log(curvature + 1e-3) / 4
         overall = [
-            2 * done - 1,
-            xp.log(xp.log1p(squares).sum() / rows + 1e-5) / 3,
-            *(
-                xp.log(xp.log1p(surprises / each).sum() / rows * each + 1e-3)
-                for each in (0.1, 1, 30)
-            ),
-            xp.log1p(surprises.max()) - 2.5,
+            done,
+            xp.log(xp.log1p((problem.y - left_out[0]) ** 2).sum() / rows + 1e-5) / 3,
+            *(xp.log(xp.log1p(surprises / cap).sum() / rows * cap + 1e-3) for cap in (0.1, 1, 30)),
+            xp.log1p(surprises.max()) / 2 - 1,
             xp.log((curvature / (curvature + 1)).sum() / rows + 0.01),
         ]
         answer = self._ask(problem, xp.stack(seen), xp.stack(overall).astype(now.dtype))
-        mean, precision = _belief(answer)
-        pull = slope - precision * (now - mean)
-        damping = (abs(pull) / 2 + 0.05 * curvature) * xp.exp(answer[1][-3])
-        step = _newton(pull, precision + damping, pushes, pulled, matrix)
-        return _Search(now + 3 * xp.tanh(step / 3), answer, left_out, done)
+        pull = slope - answer.precision * (now - answer.mean)
+        system = answer.precision + abs(pull) / 2 + 0.05 * curvature, pushes, pulled, matrix
+        if isinstance(now, Array):  # It sets only the way to the optimum, so it would add noise.
+            system = jax.lax.stop_gradient(system)
+        return _Search(now + 3 * xp.tanh(_newton(pull, *system) / 3), answer, left_out)
 
     def episode(self, table: Any, rng: np.random.Generator) -> Episode | None:
         return draw_episode(table, rng)
 
     def loss(self, episode: Episode) -> Float[Array, ""]:
-        """The log RMSE, some of the log loss, and the quantile loss of the 90% interval."""
+        """The log squared error, some log loss, and the quantile loss of the 90% interval."""
         problem, queries, empty, truth, clean = episode
         kernel, noise, left_out, optimism = self.design(problem)
         row_noise = noise.of_examples(problem.y, problem.empty, *left_out)
@@ -189,23 +195,13 @@ class RegressionPrior(Prior):
         posterior = gp.regress_gram(gram, problem.y, row_noise, mask=problem.mask)
         mean, variance = gp.predict_gram(posterior, cross, kernel.diag(queries))
         squares = (truth - mean) ** 2 + 1e-6
-        variance += noise(jax.lax.stop_gradient(mean), empty)
-        surprise = jnp.log(variance) / 2 + 3 * jnp.log1p(squares / variance / 4)
-        scores = noise.scores(problem.y, problem.empty, *gp.leave_one_out(posterior))
+        moments = jax.lax.stop_gradient(gp.leave_one_out(posterior))
+        noise, scores = noise.calibrated(problem.y, problem.empty, *moments, problem.mask)
+        variance = noise.deviation(empty, mean, variance) ** 2
+        surprise = jnp.log(variance + 0.01) / 2 + 3 * jnp.log1p(squares / (variance + 0.01) / 4)
         width = half_width(scores, 0.9, problem.mask) + 1e-3
-        excess = jax.lax.stop_gradient(jnp.log(squares / variance / width**2) / 2) - jnp.log(
-            optimism
-        )
-        missed = jnp.maximum(0.9 * excess, -0.1 * excess).mean()
-        return jnp.log(squares.mean() + 1e-4) / 2 + 0.15 * surprise.mean() + clean * missed
-
-
-def _belief(answer: tuple[Any, Any]) -> tuple[Any, Any]:
-    """The mean and the precision of each parameter's prior."""
-    own, table = answer
-    xp = table.__array_namespace__()
-    kinds = np.append(np.repeat(np.arange(_OWN), len(own)), _OWN + np.arange(_SHARED))
-    means, widths = (xp.asarray(each[kinds], table.dtype) for each in (_MEANS, _WIDTHS))
-    moves = xp.concat([own[:, :_OWN].T.ravel(), table[:_SHARED]])
-    firmness = xp.concat([own[:, _OWN : 2 * _OWN].T.ravel(), table[_SHARED : 2 * _SHARED]])
-    return means + 2 * widths * moves, xp.exp(firmness) / widths**2
+        excess = jax.lax.stop_gradient(jnp.log(squares / variance / width**2) / 2)
+        excess -= jnp.log(optimism)
+        missed = clean * jnp.maximum(0.9 * excess, -0.1 * excess).mean()
+        # The floor keeps nearly exact functions from outweighing all other tables.
+        return jnp.log(squares.mean() + 3e-3) + 0.1 * surprise.mean() + 0.3 * missed

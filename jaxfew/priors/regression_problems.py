@@ -21,7 +21,7 @@ MANY_COLUMNS = 64
 
 _KNOTS, _MOST_IMPUTED, _LARGEST_TARGET, _QUERIES = 13, 128, 1e4, 128
 # The padded shapes of episodes, and how often each is drawn.
-_SHAPES = {(24, 8): 3, (24, 32): 3, (64, 8): 3, (64, 32): 3, (48, 128): 0.5, (192, 16): 2}
+_SHAPES = {(24, 8): 3, (24, 32): 3, (64, 8): 3, (64, 32): 3, (48, 128): 0.5, (192, 16): 1.2}
 
 
 class ColumnScales(NamedTuple):

@@ -118,10 +118,10 @@ def _values(task: Regression, intervals: np.ndarray, truth: np.ndarray | None) -
         known, guesses, name = truth, intervals[..., 0], "predicted value"
         doubts = abs(known - guesses)
     for index, target in enumerate(names):
-        pair = (each.reshape(len(known), -1)[:, index] for each in (known, guesses))
+        true, guess = (each.reshape(len(known), -1)[:, index] for each in (known, guesses))
         own = None if truth is None else truth[:, index]
         pictures[f"{target}: intervals"] = charts.intervals(intervals[:, index], own)
-        pictures[f"{target}: predicted against true"] = charts.agreement(*pair, name=name)
+        pictures[f"{target}: predicted against true"] = charts.agreement(true, guess, name)
     units = [abs(each.unit) or 1 for each in learner.state.regressors]
     return np.argsort(-np.fmax.reduce(doubts / units, axis=1), kind="stable"), {
         "charts": pictures,

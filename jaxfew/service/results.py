@@ -43,12 +43,12 @@ class Answers:
     """What the output calls the `labels`."""
 
     def __getitem__(self, rows: slice) -> Self:
-        arrays = (
+        evidence, alarms, probabilities, intervals = (
             None if each is None else each[rows]
             for each in (self.evidence, self.alarms, self.probabilities, self.intervals)
         )
-        columns = {name: cells[rows] for name, cells in self.columns.items()}
-        return type(self)(self.labels[rows], columns, *arrays, title=self.title)
+        labels, columns = self.labels[rows], {k: v[rows] for k, v in self.columns.items()}
+        return type(self)(labels, columns, evidence, alarms, probabilities, intervals, self.title)
 
 
 @dataclasses.dataclass(frozen=True)

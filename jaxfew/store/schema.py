@@ -93,7 +93,7 @@ RECORDS: dict[str, tuple[Any, str]] = {
         kernels.RegressionKernel,
         "gammas sizes linear additive reach knots",
     ),
-    "RowNoise": (RowNoise, "level slope floor gaps tolerance distrust"),
+    "RowNoise": (RowNoise, "level gaps tolerance growth"),
     "ColumnNetwork": (priors.ColumnNetwork, "layers"),
     "RegressionPrior": (priors.RegressionPrior, "network"),
     "Regressor": (

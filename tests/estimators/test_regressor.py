@@ -45,7 +45,8 @@ def test_predictions_and_left_out_ones_are_those_of_the_dense_formula(rng):
     matrix, cross = kernel.gram(rows, rows) + np.diag(found.row_noise), kernel.gram(rows, others)
     mean = found.centre + (y - found.centre) @ np.linalg.solve(matrix, cross)
     variance = kernel.diag(others) - np.sum(cross * np.linalg.solve(matrix, cross), axis=0)
-    variance += found.noise_model((mean - found.centre) / found.unit, np.isnan(queries))
+    height = np.tanh((mean - found.centre) / found.unit / 2)
+    variance = (variance + found.noise_model.level) * np.exp(2 * found.noise_model.growth * height)
     values, deviations = model.predict(queries, return_std=True)
     assert_close((model.predict(queries), values), (mean, mean), 2e-3)
     assert np.ptp(np.log(deviations / np.sqrt(variance))) < 0.02
@@ -84,6 +85,13 @@ def test_intervals_stay_honest_although_tuning_saw_the_targets(rng, signal):
         model = GPRegressor().fit(x[:40], y[:40])
         shares.append([covered(model, x[40:], y[40:], each) for each in (0.9, 0.5)])
     np.testing.assert_allclose(np.mean(shares, axis=0), [0.9, 0.5], atol=0.05)
+
+
+def test_intervals_grow_with_the_noise(rng):
+    x, y = draw(rng, 60, noise=0)
+    model = GPRegressor().fit(x, y + 0.1 * np.exp(y) * rng.normal(size=60))
+    low, high = model.predict([[-0.8, -1, 0], [0.8, 1, 0]], return_std=True)[1]
+    assert high > 1.8 * low
 
 
 def test_units_signs_and_order_change_nothing(rng):

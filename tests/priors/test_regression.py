@@ -39,24 +39,22 @@ def test_the_kernel_is_its_formula(rng):
 
 def test_the_slope_is_that_of_the_evidence(rng):
     problem = posed(rng, 15, 3)
-    answer, left_out = (np.zeros((3, 10)), np.zeros(20)), (problem.y / 2, np.full(15, 1e9))
-    start = rng.normal(size=20) / 2
+    start = rng.normal(size=19) / 2
+    answer = regression._Answer(start, start, np.zeros(3), np.zeros(3), 50.0, 0.0)
 
-    def design(parameters):
-        return regression._read(regression._Search(parameters, answer, left_out, 0.0), problem)
+    def search(parameters):
+        return regression._Search(parameters, answer, (problem.y, 0 * problem.y))
 
     def evidence(parameters):
-        kernel, noise = design(parameters)[:2]
+        kernel = regression._read(search(parameters), problem).kernel
         # The floor and the noise of empty cells follow the kernel, but are not tuned for.
-        held = design(start).noise
-        rows = noise.measured(left_out[0]) + held.floor + problem.empty @ held.gaps
+        rows = noise(problem.empty) - np.exp(start[14]) + np.exp(parameters[14])
         matrix = kernel.gram(problem.rows, problem.rows) + np.diag(rows)
         return multivariate_normal(cov=matrix).logpdf(problem.y)
 
-    expected = [(evidence(start + h) - evidence(start - h)) / 2e-5 for h in 1e-5 * np.eye(20)]
-    slope = regression._evidence(design(start), design(start).kernel.views(problem.rows), problem)[
-        0
-    ]
+    kernel, noise, *_ = regression._read(search(start), problem)
+    expected = [(evidence(start + h) - evidence(start - h)) / 2e-5 for h in 1e-5 * np.eye(19)]
+    slope = regression._evidence(search(start), kernel.views(problem.rows), problem)[0]
     assert_close(slope, np.array(expected), 1e-5)
 
 

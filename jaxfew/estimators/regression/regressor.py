@@ -52,8 +52,8 @@ class Regressor(FittedGP):
             mean = self.apply(functools.partial(gp.predict_mean, posterior), columns, values)
             return [self.centre + self.unit * mean]
         mean, variance = self.apply(functools.partial(_moments, posterior), columns, values).T
-        variance = variance + self.noise_model(mean, np.isnan(columns.expand(values)))
-        return [self.centre + self.unit * mean, np.sqrt(variance) * self.half_width(coverage)]
+        deviation = self.noise_model.deviation(np.isnan(columns.expand(values)), mean, variance)
+        return [self.centre + self.unit * mean, deviation * self.half_width(coverage)]
 
     def half_width(self, coverage: float) -> float:
         """In the target's own units, for each predicted deviation. One example gives no bound."""
@@ -90,8 +90,8 @@ def fit_target(
     doubted: np.ndarray,
 ) -> tuple[Regressor, gp.Posterior]:
     """Only the rows that are `doubted` can be taken for outliers."""
-    units, empty = problems.target_units(targets), np.isnan(features)
-    y = problems.in_units(targets, *units)
+    (centre, unit), empty = problems.target_units(targets), np.isnan(features)
+    y = problems.in_units(targets, centre, unit)
     rows = np.clip(scale_rows(columns.scaling, features), *columns.knots[[0, -1]])
     tuned = seeded_sample(len(y), np.clip(_TUNED_CELLS // rows.shape[1], *_TUNED_ROWS))
     problem = problems.pose(rows[tuned], empty[tuned], y[tuned], columns)
@@ -102,14 +102,21 @@ def fit_target(
         sample = _posterior(kernel, rows[tuned], y[tuned], row_noise)
         moments = in_batches(functools.partial(_moments, sample), np.asarray, rows).T
     moments[:, tuned] = left_out
-    row_noise = noise.of_examples(y, empty, *moments, doubted)
+    row_noise = noise.of_examples(y, empty, moments[0], moments[1], doubted)
     posterior = _posterior(kernel, rows, y, row_noise)
     mean, variance = np.array(gp.leave_one_out(posterior), float)[:, : len(y)]
-    scores = noise.scores(y, empty, mean, variance)
+    noise, scores = noise.calibrated(y, empty, mean, variance)
     scores[tuned] *= optimism
-    condensed = posterior.condensed() if isinstance(posterior, low_rank.LowRank) else None
-    fitted = noise, row_noise, units[0] + units[1] * mean, scores
     found = Regressor(
-        columns.scaling, kernel, float(noise.level), *units, *fitted, condensed=condensed
+        columns.scaling,
+        kernel,
+        float(noise.level),
+        centre,
+        unit,
+        noise,
+        row_noise,
+        centre + unit * mean,
+        scores,
+        condensed=posterior.condensed() if isinstance(posterior, low_rank.LowRank) else None,
     )
     return found, found.low_rank_posterior() or posterior

@@ -24,7 +24,7 @@ def regress(
     kernel: kernels.Kernel,
     rows: np.ndarray,
     y: np.ndarray,
-    noise: float | np.ndarray,
+    noise: Any,
     inducing: int,
     wanted: np.ndarray | None = None,
     **options: Any,

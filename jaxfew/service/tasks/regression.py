@@ -84,7 +84,8 @@ class Regression(Task[RegressorModel]):
 
     def measure(self, found: Predictions, normal: str | None) -> Evaluation:
         assert found.answers.intervals is not None
-        measures, counts = {}, []
+        measures: dict[str, float] = {}
+        counts = []
         for index, truth in enumerate(self.targets(found.batch).T):
             known = ~np.isnan(truth)
             truth, (value, low, high) = truth[known], found.answers.intervals[known, index].T
