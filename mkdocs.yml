@@ -29,6 +29,7 @@ nav:
       - examples.md
       - logs.md
       - classification.md
+      - regression.md
       - transfer.md
       - forests.md
       - images.md
@@ -47,6 +48,7 @@ nav:
       - api/estimators.md
       - api/kernels.md
       - api/gp.md
+      - api/regression.md
       - api/oneclass.md
       - api/priors.md
       - api/transfer.md

@@ -17,6 +17,7 @@ CHAPTERS = {
         "novelty.speed.novelty_speed",
         "novelty.speed.warm_fits",
         "classification.speed.classifier_speed",
+        "regression.speed.regression_speed",
         "transfer.speed.transfer_speed",
         "forests.speed.forest_speed",
         "images.speed.image_speed",
@@ -40,6 +41,7 @@ CHAPTERS = {
         "classification.quality.few_shot",
         "classification.quality.usps_three_against_five",
     ],
+    "Regression": ["regression.quality.uci_regression", "regression.quality.untidy_regression"],
     "Transfer": [
         "transfer.caltech.caltech_transfer",
         "transfer.caltech.transfer_studies",

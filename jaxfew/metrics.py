@@ -141,3 +141,14 @@ def mean_interval(
 
     logarithm = jax.lax.fori_loop(0, 40, halve, jnp.array([-12, 12], values.dtype)).mean()
     return values.mean(axis=0), jnp.exp(logarithm) * values.std(axis=0, ddof=1) / count**0.5
+
+
+def root_mean_squared_error(truth: Float[Any, " n"], predicted: Float[Any, " n"]) -> Any:
+    """NumPy input stays in float64, which targets with a large offset need."""
+    return ((truth - predicted) ** 2).mean() ** 0.5
+
+
+def r_squared(truth: Float[Any, " n"], predicted: Float[Any, " n"]) -> Any:
+    """One less the squared error as a share of the truth's variance, or NaN if that is 0."""
+    xp, variance = truth.__array_namespace__(), truth.var()
+    return 1 - ((truth - predicted) ** 2).mean() / xp.where(variance > 0, variance, xp.nan)

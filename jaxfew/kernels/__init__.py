@@ -6,6 +6,7 @@ from jaxfew.kernels.dot import Linear, Polynomial
 from jaxfew.kernels.histogram import ChiSquared, ExpChi2, Intersection
 from jaxfew.kernels.inputs import Mapped, OnColumns, OnEntry, Precomputed
 from jaxfew.kernels.learned import Blend, OnViews
+from jaxfew.kernels.regression import RegressionKernel
 from jaxfew.kernels.stationary import ExpL1, Gaussian, Matern, Periodic
 from jaxfew.kernels.transforms import Centred, GeneralisedRBF, Normalised
 
@@ -32,6 +33,7 @@ __all__ = [
     "Polynomial",
     "Precomputed",
     "Product",
+    "RegressionKernel",
     "Scaled",
     "Sum",
     "WeightedSum",

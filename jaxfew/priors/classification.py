@@ -143,7 +143,9 @@ class ClassifierPrior(Prior):
         blend = Blend(jax.nn.softmax(table[3:6]), gamma, reach)
         link = jnp.exp(table[13:] / jnp.array([1, 2, 3])) * jnp.array([0.4, 1.5, 1])
         noise = jnp.exp(table[12] - 2.3) + 1e-3
-        kernel = OnViews(knots=knots, weights=weights, directions=directions, shear=shear, kernel=blend)
+        kernel = OnViews(
+            knots=knots, weights=weights, directions=directions, shear=shear, kernel=blend
+        )
         return kernel, noise, Link(*link)
 
     def episode(self, table: Any, rng: np.random.Generator) -> Any:
