@@ -73,7 +73,7 @@ def family():
 
 
 def train(progress):
-    start = priors.ClassifierPrior.untrained(jax.random.key(0))
+    start = priors.ClassifierPrior.create(jax.random.key(0))
     return priors.train(
         start, family(), steps=10_000, episodes=12, learning_rate=2e-3, progress=progress
     )

@@ -76,7 +76,6 @@ def command() -> Iterator[None]:
         with warnings.catch_warnings():
             # The commands state the promised rate themselves.
             warnings.filterwarnings("ignore", message=".* can promise a false-alarm rate")
-            warnings.filterwarnings("ignore", message=".* now has the learned default kernel")
             # A full disk or a damaged cache entry only costs time.
             warnings.filterwarnings("ignore", message="Error .* persistent compilation cache")
             # The readers refuse a file in their own words, or do without its damaged metadata.

@@ -21,8 +21,8 @@ from jaxfew.estimators.chance import warn_if_guessing
 from jaxfew.estimators.novelty import fitting
 from jaxfew.estimators.novelty.detector import Recipe
 from jaxfew.estimators.novelty.state import NoveltyState
-from jaxfew.estimators.tables import copies, low_rank
 from jaxfew.estimators.tables import groups as grouping
+from jaxfew.estimators.tables import low_rank
 from jaxfew.estimators.tables.columns import without_values
 from jaxfew.estimators.tables.estimator import TableEstimator
 from jaxfew.estimators.tables.examples import LabelledExamples
@@ -224,15 +224,13 @@ class ClassifierModel(TableEstimator[ClassifierState]):
         announced = np.empty(0) if classes is None else labelling.as_labels(classes, len(classes))
         old = self.state.examples if self.is_fitted else None
         announced = labelling.join(self.classes_, announced) if old else announced
-        self.state_ = self._add(old, X, y, announced, confirmed)
-        return self
+        return self._renew(self._add(old, X, y, announced, confirmed))
 
     @one_at_a_time
     def remove(self, positions: Any) -> Self:
         """Forget the examples at these positions. The result is that of `fit` on the others."""
         old = self.state.examples
-        self.state_ = self._fit(old.among(all_but(positions, len(old.values))), np.empty(0))
-        return self
+        return self._renew(self._fit(old.among(all_but(positions, len(old.values))), np.empty(0)))
 
     def classify(self, X: Any) -> Classified:
         """The probabilities of the rows, and which of them are unknown."""
@@ -278,10 +276,7 @@ class ClassifierModel(TableEstimator[ClassifierState]):
     def list_examples(self) -> ExampleList:
         examples, novelty = (state := self.state).examples, state.novelty
         margins = np.full(len(examples.values), np.nan) if state.margins is None else state.margins
-        wrong = doubtful(margins)
-        if len(examples.marks.confirmed):
-            labelled = np.column_stack([examples.values, grouping.codes(examples.labels)])
-            wrong &= ~copies.is_among(labelled, labelled[examples.marks.confirmed])
+        wrong = doubtful(margins) & ~examples.is_confirmed()
         strange, trusted = (
             (novelty.inputs.suspects, novelty.learned) if novelty else (NO_POSITIONS,) * 2
         )
@@ -356,7 +351,9 @@ class ClassifierModel(TableEstimator[ClassifierState]):
         options |= {"inference": self.inference, "likelihood": likelihood}
         problem = self.scale, examples, sample, codes[sample]
         if self.kernel is None:
-            found = classifier_design.learned(self.prior or ClassifierPrior(), *problem, **options)
+            found = classifier_design.learned(
+                self.prior or ClassifierPrior.shipped(), *problem, **options
+            )
         else:
             found = classifier_design.tuned(self.kernel, *problem, **options)
         optimism = np.zeros((len(codes), classes if classes > 2 else 1), np.float32)

@@ -1,6 +1,5 @@
 """The learned default of `GPClassifier`: a network designs the kernel, the noise and the link."""
 
-import dataclasses
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -16,7 +15,7 @@ from jaxfew.priors import shipped
 from jaxfew.priors.network import ColumnNetwork
 from jaxfew.priors.relevance import RELEVANCE, column_relevance
 from jaxfew.priors.statistics import STATISTICS, column_statistics
-from jaxfew.priors.training import Prior
+from jaxfew.priors.training import Prior, padded
 
 _NARROW = 48  # Wider tables get only the Euclidean distance, which is a matrix product.
 _KNOTS, _QUERIES = 16, 48
@@ -87,12 +86,6 @@ def summarise(rows: np.ndarray, filled: np.ndarray, spreads: np.ndarray, classes
     return Summary(statistics, classes, rows, np.ones(count, bool), knots, directions, variances)
 
 
-def _padded(array: np.ndarray, *shape: int) -> np.ndarray:
-    padded = np.zeros(shape, bool if array.dtype == bool else np.float32)
-    padded[tuple(map(slice, array.shape))] = array
-    return padded
-
-
 class ClassifierPrior(Prior):
     """Designs a classifier from its columns' statistics and their relevance to the labels.
 
@@ -100,14 +93,17 @@ class ClassifierPrior(Prior):
     have at least four rows.
     """
 
-    network: ColumnNetwork = dataclasses.field(
-        default_factory=lambda: shipped.load("classification")
-    )
+    network: ColumnNetwork
 
     @classmethod
-    def untrained(cls, key: PRNGKeyArray) -> Self:
-        """A start for training on hundreds of tables. `ClassifierPrior()` is the shipped prior."""
+    def create(cls, key: PRNGKeyArray) -> Self:
+        """An untrained prior, which is a start for training on hundreds of tables."""
         return cls(ColumnNetwork.create(STATISTICS + RELEVANCE + 5, 7, 16, key, width=48))
+
+    @classmethod
+    def shipped(cls) -> Self:
+        """The default of `GPClassifier`."""
+        return cls(shipped.load("classification"))
 
     def design(self, summary: Summary) -> tuple[OnViews, Float[Array, ""], Link]:
         """The kernel on standardised rows, its noise, and the link for label regression."""
@@ -177,8 +173,8 @@ class ClassifierPrior(Prior):
         d = min(each for each in widths if each >= len(columns))
         r, inputs = min(d, _NARROW), found.statistics.shape[1]
         shapes = (d, inputs), (size, room), (size, d), (size,), (_KNOTS, d), (d, r), (r,)
-        found = Summary(*(_padded(a, *shape) for a, shape in zip(found, shapes, strict=True)))
-        return found, _padded(scale(queries), _QUERIES, d), asked
+        found = Summary(*(padded(a, *shape) for a, shape in zip(found, shapes, strict=True)))
+        return found, padded(scale(queries), _QUERIES, d), asked
 
     def loss(self, episode: Any) -> Float[Array, ""]:
         """The log loss of label regression, as in `gp.classify`, with padded classes."""

@@ -13,7 +13,7 @@ from jaxfew.oneclass.tables import can_whiten, scale_table
 from jaxfew.priors import shipped
 from jaxfew.priors.network import ColumnNetwork
 from jaxfew.priors.statistics import STATISTICS, column_statistics
-from jaxfew.priors.training import Prior
+from jaxfew.priors.training import Prior, padded
 from jaxfew.scaling import PerColumn, Scaling, Table, product
 
 _FEW_COLUMNS = 64  # With more, ranks and ties would cost much time and tell little.
@@ -160,14 +160,6 @@ class NoveltyPrior(Prior):
         beyond = np.where(scale.spread[columns] > 0, beyond, scale.jump)
         x[shifted, columns] = beyond * rng.choice([-1, 1], _SHIFTED)
         height = min(each for each in _HEIGHTS if each >= count)
-
-        def padded(array: Any, *shape: int) -> Any:
-            if array is None:
-                return None
-            room = np.zeros(shape or (), bool if np.result_type(array).kind == "b" else "float32")
-            room[tuple(map(slice, np.shape(array)))] = array
-            return room
-
         rows, inputs = (height, width), (width, found.statistics.shape[1])
         shapes = rows, (height,), inputs, (_QUANTILES, width), (width, width), (width,), (), ()
         found = Summary(*(padded(each, *shape) for each, shape in zip(found, shapes, strict=True)))

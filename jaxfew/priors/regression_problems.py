@@ -10,6 +10,7 @@ from jaxfew import scaling
 from jaxfew.gp.residuals import Empty, PerRow
 from jaxfew.priors.relevance import RELEVANCE, column_relevance
 from jaxfew.priors.statistics import STATISTICS, column_statistics
+from jaxfew.priors.training import padded
 from jaxfew.scaling import PerColumn, Scaling, Table
 
 _TARGET_STATISTICS = slice(2, 9)  # Its ties, skew and tails.
@@ -98,12 +99,6 @@ def pose(scaled: Table, empty: Any, y: PerRow, columns: ColumnScales) -> Problem
     return Problem(scaled, y, empty, mask, knots, shares, np.hstack(parts))
 
 
-def _padded(array: Any, *shape: int) -> Any:
-    room = np.zeros((*shape, *array.shape[len(shape) :]), bool if array.dtype == bool else "f")
-    room[tuple(map(slice, array.shape))] = array
-    return room
-
-
 def draw_episode(table: Any, rng: np.random.Generator) -> Episode | None:
     """Some of the table's rows as a problem, now and then with outliers, and others as queries."""
     x, y = (np.asarray(each, float) for each in table)
@@ -129,8 +124,8 @@ def draw_episode(table: Any, rng: np.random.Generator) -> Episode | None:
     problem = pose(scaled[:count], empty[:count], in_units(targets, centre, unit), columns)
     cells, rows, knots = (height, width), (height,), (_KNOTS, width)
     sizes = cells, rows, cells, rows, knots, (width,), (width,)
-    problem = Problem(*(_padded(each, *size) for each, size in zip(problem, sizes, strict=True)))
+    problem = Problem(*(padded(each, *size) for each, size in zip(problem, sizes, strict=True)))
     again = count + np.arange(_QUERIES) % (len(y) - count)
-    queries, gaps = (_padded(each[again], _QUERIES, width) for each in (scaled, empty))
-    truth = _padded((y[again] - centre) / unit)
+    queries, gaps = (padded(each[again], _QUERIES, width) for each in (scaled, empty))
+    truth = padded((y[again] - centre) / unit)
     return Episode(problem, queries, gaps, truth, np.array(not spoiled.any()))

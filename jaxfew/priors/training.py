@@ -29,6 +29,16 @@ class Prior(eqx.Module):
         """How badly the GP that this prior designs does on the episode's queries."""
 
 
+def padded(array: Any, *shape: int) -> Any:
+    """In float32 or Boolean, and filled up with zeros along its first axes. None stays None."""
+    if array is None:
+        return None
+    array = np.asarray(array)
+    room = np.zeros((*shape, *array.shape[len(shape) :]), bool if array.dtype == bool else "f")
+    room[tuple(map(slice, array.shape))] = array
+    return room
+
+
 def train(
     prior: Learned,
     tables: Sequence[Any],

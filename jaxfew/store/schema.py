@@ -92,7 +92,6 @@ RECORDS: dict[str, tuple[Any, str]] = {
     "NoveltyState": (NoveltyState, "examples inputs detector threshold anomaly_scores"),
     "Blend": (kernels.Blend, "weights gamma reach"),
     "OnViews": (kernels.OnViews, "knots weights directions shear kernel"),
-    "ColumnNetwork": (priors.ColumnNetwork, "layers"),
     "ClassifierPrior": (priors.ClassifierPrior, "network"),
     "Classifier": (
         classifier.Classifier,
@@ -102,12 +101,8 @@ RECORDS: dict[str, tuple[Any, str]] = {
         classifier.ClassifierState,
         "examples classifier classes novelty log_evidence left_out_accuracy margins copies",
     ),
-    "RegressionKernel": (
-        kernels.RegressionKernel,
-        "gammas sizes linear additive reach knots",
-    ),
+    "RegressionKernel": (kernels.RegressionKernel, "gammas sizes linear additive reach knots"),
     "RowNoise": (RowNoise, "level gaps tolerance growth"),
-    "ColumnNetwork": (priors.ColumnNetwork, "layers"),
     "RegressionPrior": (priors.RegressionPrior, "network"),
     "Regressor": (
         Regressor,
@@ -141,6 +136,11 @@ RECORDS: dict[str, tuple[Any, str]] = {
 def models() -> dict[str, type[Model]]:
     """The estimators and the registered encoders, which declare their own tags and keys."""
     estimators = OneClassModel, classifier.ClassifierModel, transfer.TransferModel, ForestModel
-    kinds: list[type[Model]] = [*estimators, ImageModel, DefectModel, *ENCODERS.values()]
-    kinds.append(RegressorModel)
+    kinds: list[type[Model]] = [
+        *estimators,
+        RegressorModel,
+        ImageModel,
+        DefectModel,
+        *ENCODERS.values(),
+    ]
     return {kind.estimator_name: kind for kind in kinds}

@@ -83,13 +83,13 @@ def test_only_many_columns_of_one_kind_share_a_unit(rng):
 def test_a_column_that_is_constant_in_the_sample_gets_the_usual_weight(rng):
     x, classes = rng.normal(size=(12, 2)) * [1, 0], np.eye(2)[np.arange(12) % 2]
     summary = summarise(x, x == x, np.ones(2), classes)
-    weights = eqx.filter_jit(priors.ClassifierPrior().design)(summary)[0].weights
+    weights = eqx.filter_jit(priors.ClassifierPrior.shipped().design)(summary)[0].weights
     assert_close(weights[..., 1], weights[..., 0], 1e-5)
 
 
 def test_training_sees_the_probabilities_that_the_estimator_gives(rng):
     """The padded episode is compared with a fit on its real rows."""
-    prior, y = priors.ClassifierPrior(), np.arange(90) % 3
+    prior, y = priors.ClassifierPrior.shipped(), np.arange(90) % 3
     table = rng.normal(size=(90, 5)) + y[:, None], y
     episodes = (prior.episode(table, rng) for _ in range(1000))
     summary, queries, asked = episode = next(e for e in episodes if e[0].mask.sum() == 3)
@@ -109,7 +109,7 @@ def test_a_prior_learns_a_family_and_is_stored_with_the_model(rng, tmp_path):
         return np.mean([GPClassifier(prior=prior).fit(x[:6], y[:6]).score(x, y) for x, y in new])
 
     new = [table() for _ in range(20)]
-    own = priors.train(priors.ClassifierPrior(), [table() for _ in range(10)], steps=100)
+    own = priors.train(priors.ClassifierPrior.shipped(), [table() for _ in range(10)], steps=100)
     assert accuracy(own) > accuracy(None) + 0.1
     x, y = new[0]
     store.save(GPClassifier(prior=own).fit(x[:5], y[:5]), tmp_path / "model")
@@ -129,7 +129,7 @@ def test_hundreds_of_classes(rng):
 
 
 def test_a_wrong_prior_is_refused():
-    untrained = priors.ClassifierPrior.untrained(jax.random.key(0))
+    untrained = priors.ClassifierPrior.create(jax.random.key(0))
     for options in ({"prior": "tables"}, {"prior": untrained, "kernel": kernels.Gaussian()}):
         with pytest.raises(ValueError, match="prior must be"):
             GPClassifier(**options).fit([[0], [1]], [0, 1])

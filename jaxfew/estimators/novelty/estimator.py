@@ -1,7 +1,6 @@
 """Novelty detection from normal rows alone, at a chosen false-alarm rate."""
 
 import dataclasses
-import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -33,13 +32,6 @@ from jaxfew.estimators.threshold import Verdicts
 from jaxfew.priors import NoveltyPrior
 
 _LONGEST_WINDOW = 1000
-
-
-def upgrade_notes(before: kernels.Kernel, after: kernels.Kernel) -> list[str]:
-    """What to tell a user whose stored model has been fitted again."""
-    if isinstance(before, oneclass.TableKernel) and isinstance(after, oneclass.NoveltyKernel):
-        return ["the model now has the learned default kernel, so its scores are on a new scale"]
-    return []
 
 
 class OneClassModel(TableEstimator[NoveltyState], Thresholded[NoveltyState]):
@@ -300,12 +292,6 @@ class OneClassModel(TableEstimator[NoveltyState], Thresholded[NoveltyState]):
         marks = old.marks.extended(len(old.values), X, confirmed)
         values = np.vstack([old.values, values], dtype=float)
         return self._fit(Examples(columns, values, names, old.anomalies, old.anomaly_groups, marks))
-
-    def _renew(self, state: NoveltyState) -> Self:
-        for text in upgrade_notes(self.kernel_, state.detector.kernel) if self.is_fitted else ():
-            warnings.warn(text, stacklevel=4)
-        self.state_ = state
-        return self
 
     def _fit(self, examples: Examples) -> NoveltyState:
         self._check_parameters()

@@ -13,7 +13,7 @@ from jaxfew.common.model import one_at_a_time
 from jaxfew.errors import InputError
 from jaxfew.estimators.base import NO_POSITIONS, ExampleList, fitted
 from jaxfew.estimators.regression.regressor import Regressor, fit_target
-from jaxfew.estimators.tables import copies, low_rank
+from jaxfew.estimators.tables import low_rank
 from jaxfew.estimators.tables.columns import as_table
 from jaxfew.estimators.tables.estimator import TableEstimator
 from jaxfew.estimators.tables.examples import LabelledExamples
@@ -180,7 +180,7 @@ class RegressorModel(TableEstimator[RegressionState]):
         state = self.state
         scores = state.per_example([each.scores for each in state.regressors]).max(axis=1)
         wrong = state.per_example([residuals.strays(each.scores) for each in state.regressors])
-        wrong = wrong.any(axis=1) & ~_is_confirmed(state.examples)
+        wrong = wrong.any(axis=1) & ~state.examples.is_confirmed()
         worst = np.flatnonzero(wrong)[np.argsort(-scores[wrong], kind="stable")]
         return state.examples.listed(-scores, worst, NO_POSITIONS, np.flatnonzero(~wrong))
 
@@ -205,19 +205,11 @@ class RegressorModel(TableEstimator[RegressionState]):
         prior = RegressionPrior.shipped() if self.prior is None else self.prior
         require("prior", prior, isinstance(prior, RegressionPrior), "None or a RegressionPrior")
         learned = np.unique(originals := examples.originals())
-        (features, targets), doubted = (
-            _learned(examples, learned),
-            ~_is_confirmed(examples)[learned],
-        )
+        features, targets = _learned(examples, learned)
+        doubted = ~examples.is_confirmed()[learned]
         guessed = self.scale == "auto" and len(examples.columns.names) > problems.MANY_COLUMNS
         columns = problems.scale_columns(features, None if guessed else self.scale == "shared")
         found = [fit_target(prior, columns, features, y, doubted) for y in targets]
         state = RegressionState(examples, [each for each, _ in found], originals)
         vars(state)["posteriors"] = [posterior for _, posterior in found]
         return state
-
-
-def _is_confirmed(examples: LabelledExamples) -> np.ndarray:
-    """A copy of a confirmed example is confirmed too."""
-    labelled = np.column_stack([examples.values, examples.labels])
-    return copies.is_among(labelled, labelled[examples.marks.confirmed])

@@ -1,7 +1,8 @@
 """What the estimators for tables share: their columns, and how they read a row."""
 
 import abc
-from typing import Any
+import warnings
+from typing import Any, Self
 
 import numpy as np
 
@@ -17,12 +18,22 @@ from jaxfew.estimators.tables.examples import Examples, LabelledExamples
 
 class TableEstimator(Estimator[State]):
     kernel: kernels.Kernel | None = None
+    kernel_: kernels.Kernel
     scale: str = "none"
     examples_: Examples | LabelledExamples = fitted("examples")
 
     @abc.abstractmethod
     def nearest(self, X: Any) -> np.ndarray:
         """For each of a few rows, the positions of the examples, nearest first."""
+
+    def _renew(self, state: State) -> Self:
+        """End an addition or a removal. A model from an earlier version gets today's kernel."""
+        before = self.kernel_ if self.is_fitted else None
+        self.state_ = state
+        if before is not None and self.kernel is None and type(before) is not type(self.kernel_):
+            text = "the model now has the learned default kernel, so its scores are on a new scale"
+            warnings.warn(text, stacklevel=4)
+        return self
 
     def _columns_of(self, X: Any, labelled: bool = True) -> Columns:
         return Columns.of(X, labelled, by_position=self.kernel is not None)

@@ -96,10 +96,21 @@ class LabelledExamples:
         columns, values = self.columns.used_by(self.values[kept])
         return LabelledExamples(columns, values, self.labels[kept], self.marks.among(kept))
 
-    def originals(self) -> np.ndarray:
-        """As `copies.originals`. Equal rows with different labels are no copies."""
+    @property
+    def _with_labels(self) -> np.ndarray:
+        """Equal rows with different labels are no copies."""
         codes = np.unique(self.labels, return_inverse=True)[1]
-        return copies.originals(np.column_stack([self.values, codes]))
+        return np.column_stack([self.values, codes.reshape(self.labels.shape)])
+
+    def originals(self) -> np.ndarray:
+        """As `copies.originals`."""
+        return copies.originals(self._with_labels)
+
+    def is_confirmed(self) -> np.ndarray:
+        """A copy of a confirmed example is confirmed too."""
+        if not len(self.marks.confirmed):
+            return np.zeros(len(self.values), bool)
+        return copies.is_among(rows := self._with_labels, rows[self.marks.confirmed])
 
     def without(self, positions: np.ndarray) -> "LabelledExamples":
         """The other rows, with the same columns and no marks."""

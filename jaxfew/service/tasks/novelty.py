@@ -1,21 +1,19 @@
 """Novelty detection on rows, or on the features of whole files."""
 
 import copy
-import dataclasses
 from collections.abc import Sequence
 from typing import Any, cast
 
 import numpy as np
 
-from jaxfew import kernels, metrics
+from jaxfew import metrics
 from jaxfew.estimators.drift import DriftTest
-from jaxfew.estimators.novelty.estimator import OneClassModel, upgrade_notes
+from jaxfew.estimators.novelty.estimator import OneClassModel
 from jaxfew.estimators.threshold import Threshold, Verdicts
 from jaxfew.readers.table import quote_all
 from jaxfew.service import sentences
 from jaxfew.service.batches import Batch, Rows
-from jaxfew.service.results import Answers, Change, Count, Evaluation, Predictions, Seen
-from jaxfew.service.source import Source
+from jaxfew.service.results import Answers, Count, Evaluation, Predictions, Seen
 from jaxfew.service.task import Addition, Learner, Task, point_to_confirm
 
 
@@ -71,16 +69,6 @@ def _blame(shares: np.ndarray, names: list[str]) -> str:
 
 class Novelty(Detection[OneClassModel]):
     name, estimator = "novelty", OneClassModel
-
-    def add(self, source: Source, how: Addition) -> Change:
-        return self._since(self.learner.kernel_, super().add(source, how))
-
-    def remove(self, items: list[str]) -> Change:
-        return self._since(self.learner.kernel_, super().remove(items))
-
-    def _since(self, kernel: kernels.Kernel, change: Change) -> Change:
-        notes = *change.notes, *upgrade_notes(kernel, self.learner.kernel_)
-        return dataclasses.replace(change, notes=notes)
 
     def _groups(self, batch: Batch) -> Sequence[str] | None:
         return batch.groups(self.learner.centre_groups) if isinstance(batch, Rows) else None
