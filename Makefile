@@ -1,7 +1,5 @@
 PYTHON ?= python3
 VENV ?= .venv
-# An extra requirement, such as JAX=jax==0.9.2.
-JAX ?= jax
 BIN = $(VENV)/bin
 
 .PHONY: demo test test-slow lint docs notebooks benchmarks results priors
@@ -35,13 +33,13 @@ results: $(VENV)/has-benchmarks
 	$(BIN)/python -m benchmarks all --write
 
 priors: $(VENV)/has-benchmarks
-	$(BIN)/python -m benchmarks.priors
+	echo classification novelty regression | xargs -n 1 -P 3 $(BIN)/python -m benchmarks.priors
 
 $(VENV)/has-base: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --upgrade --editable . '$(JAX)'
+	$(BIN)/pip install --quiet --upgrade --editable .
 	touch $@
 
 $(VENV)/has-%: $(VENV)/has-base
-	$(BIN)/pip install --quiet --editable '.[$*]' '$(JAX)'
+	$(BIN)/pip install --quiet --editable '.[$*]'
 	touch $@

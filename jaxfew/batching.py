@@ -2,13 +2,11 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, PyTree
-
-T = TypeVar("T")
 
 _CHUNK_ENTRIES = 2_000_000
 
@@ -64,7 +62,7 @@ def even_parts(total: int, most: int) -> tuple[int, int]:
     return count, -(-total // count)
 
 
-def map_chunks(function: Callable[[Any], T], rows: PyTree[Array], size: int) -> T:
+def map_chunks[T](function: Callable[[Any], T], rows: PyTree[Array], size: int) -> T:
     """Apply a function of many rows to at most `size` rows at a time.
 
     The function is traced once, and the input is not copied: the last chunk overlaps
@@ -91,7 +89,7 @@ def map_chunks(function: Callable[[Any], T], rows: PyTree[Array], size: int) -> 
     return jax.tree.map(join, jax.lax.map(apply, jnp.arange(chunks) * size))
 
 
-def sum_chunks(
+def sum_chunks[T](
     function: Callable[[Any, Bool[Array, " size"]], T], rows: PyTree[Array], size: int
 ) -> T:
     """The sum of `function(chunk, fresh)`, which must skip the rows that are not `fresh`.

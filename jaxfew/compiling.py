@@ -6,27 +6,20 @@ import itertools
 import math
 import threading
 from collections.abc import Callable, Iterable
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import equinox as eqx
 import jax
-import jax.extend.core
 from jax.extend.backend import register_backend_cache
+from jax.extend.core import find_top_trace
 from jaxtyping import PyTree
 
 from jaxfew import executables
 from jaxfew.batching import on_cpu
 
-P = ParamSpec("P")
-T = TypeVar("T")
-
 _TINY_ARRAY, _TINY_WORK = 2**13, 2**21
 _MOST_PROGRAMS = 128
 
-# JAX 0.9 has it in another place.
-find_top_trace = (
-    getattr(jax.extend.core, "find_top_trace", None) or vars(jax.core)["find_top_trace"]
-)
 with jax.core.eval_context():
     _NO_TRACE = find_top_trace(())
 
@@ -141,7 +134,7 @@ def _kinds(arrays: list[Any]) -> tuple[Any, ...]:
     return *own, config.jax_enable_x64, config.jax_threefry_partitionable
 
 
-def compiled(function: Callable[P, T]) -> Callable[P, T]:
+def compiled[**P, T](function: Callable[P, T]) -> Callable[P, T]:
     """`jit` that traces arrays and floats, and takes all other leaves as static.
 
     `eqx.filter_jit` would compile again for each float, and costs three times as much a call.
@@ -168,7 +161,7 @@ def compiled(function: Callable[P, T]) -> Callable[P, T]:
     return call
 
 
-def compiled_without_callbacks(function: Callable[P, T]) -> Callable[P, T]:
+def compiled_without_callbacks[**P, T](function: Callable[P, T]) -> Callable[P, T]:
     """`compiled`, unless a keyword argument holds a function, whose data may have changed."""
     once = compiled(function)
 

@@ -13,7 +13,6 @@ import platform
 import sys
 import tempfile
 import types
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +22,7 @@ import jaxlib
 import numpy as np
 import platformdirs
 from jax.experimental import serialize_executable
-from jaxlib import lapack, utils
+from jaxlib import lapack
 
 MOST_BYTES = 2**28
 _OWN = {"jaxfew", "jax", "jaxlib", "equinox", "numpy", "builtins"}
@@ -77,7 +76,7 @@ def place_for(*call: Any) -> Path | None:
     options = repr(jax.config.values), os.environ.get("XLA_FLAGS")
     try:
         _OwnCodeOnly(described := io.BytesIO()).dump((_setting(), options, call))
-    except (pickle.PicklingError, AttributeError, TypeError):
+    except pickle.PicklingError, AttributeError, TypeError:
         return None
     return folder / f"{hashlib.sha256(described.getvalue()).hexdigest()}.program"
 
@@ -86,16 +85,6 @@ def place_for(*call: Any) -> Path | None:
 def _link_lapack() -> None:
     """JAX does this only as it lowers a factorisation. A loaded program would crash without it."""
     lapack.prepare_lapack_call("potrf_ffi", np.float32)
-
-
-@contextlib.contextmanager
-def _quietly() -> Iterator[None]:
-    """JAX 0.9 logs harmless remarks on each program that it loads."""
-    utils.absl_set_min_log_level(3)
-    try:
-        yield
-    finally:
-        utils.absl_set_min_log_level(int(os.environ.get("TF_CPP_MIN_LOG_LEVEL") or 0))
 
 
 def _seal(place: Path, content: bytes) -> bytes:
@@ -111,8 +100,7 @@ def load(place: Path) -> tuple[Any, Any] | None:
             serialised, extra = pickle.loads(content[32:])
             if b"lapack_" in content:
                 _link_lapack()
-            with _quietly():
-                return serialize_executable.deserialize_and_load(*serialised), extra
+            return serialize_executable.deserialize_and_load(*serialised), extra
     return None
 
 

@@ -175,7 +175,7 @@ def _run(
         places = jax.device_get(
             jnp.unravel_index(numbers, shape) if grid else [numbers] * len(arrays)
         )
-        tasks = tuple(map(take_rows, arrays, places))
+        tasks = tuple(map(take_rows, arrays, places, strict=True))
         return jax.tree.map(lambda leaf: _spread(leaf, NamedSharding(mesh, by_task)), tasks)
 
     most = -(-total // mesh.size)

@@ -113,8 +113,8 @@ def estimators():
 
     Each job fits and predicts. "First run" is a whole process with imports and compiling, "Later
     runs" the same with the [compilation cache](limits.md#the-first-call), and "Warm" another call
-    within it. The tables are synthetic, with 24 columns. Peers run at their default thread setting, and
-    their answers differ, since their methods do. The GP peer refits for a threshold as jaxfew
+    within it. The tables are synthetic, with 24 columns. Peers run at their default thread setting,
+    and their answers differ, since their methods do. The GP peer refits for a threshold as jaxfew
     does, and the SVM is tuned and calibrated; the plain peers do neither.
 
     On small tables **every first run loses**, since importing JAX and compiling take seconds.

@@ -87,7 +87,7 @@ def constrained_map():
 
         return theta(brentq(lambda shift: theta(shift).sum() - 1, -1.1, 0.1))
 
-    peers = time_peers(SciPy=lambda: np.array(list(map(by_bracketing, counts, means))))
+    peers = time_peers(SciPy=lambda: np.array(list(map(by_bracketing, counts, means, strict=True))))
     batched, arrays = jax.jit(jax.vmap(forest.constrained_map)), jax.device_put((counts, means))
     work = "`constrained_map`, 200 trees of 100 leaves"
     compare(work, "float32", lambda: batched(*arrays), peers, 50, agree(1e-5))
@@ -98,7 +98,7 @@ def forest_speed():
 
     Forests are checked for accuracy within half a point. The 230 x 1,500 table is synthetic, and
     the other is the UCI letters. There, half of the time is five passes over the rows at each
-    level, which XLA does not merge. The figures rely on fusion barriers that JAX 0.9 ignores.
+    level, which XLA does not merge.
     """
     print_header(*HEADER)
     forests()

@@ -19,10 +19,9 @@ def main():
     def progress(step, loss):
         losses.append(loss)
         if step % 200 == 0:
-            print(f"step {step}: loss {np.nanmean(losses[-200:]):.4f}", flush=True)
+            print(f"{name}, step {step}: loss {np.nanmean(losses[-200:]):.4f}", flush=True)
 
     for name in parser.parse_args().names:
-        print(name, flush=True)
         prior = importlib.import_module(f"benchmarks.priors.{name}").train(progress)
         shipped.save(name, prior.network)
 

@@ -9,8 +9,7 @@ import sys
 def main() -> None:
     # Importing JAX and scikit-learn makes no garbage, and collecting it doubles the time.
     gc.set_threshold(200_000, 50, 1000)
-    # XLA's own log is not for users: JAX 0.9 reports an "error" for each cached program.
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")  # XLA's own log is not for users.
     # As an exception, a request to stop lets a half-written file be removed.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     from jaxfew.cli.app import app

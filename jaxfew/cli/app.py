@@ -87,7 +87,7 @@ def predict(
         refuse_unreadable(tally.failed, tally.total)
 
 
-def _tell_change(change: "Change", model: Path) -> None:
+def _tell_change(change: Change, model: Path) -> None:
     tell(change.notes, *change.facts)
     if change.thresholds:
         before, now = (f"{each:.4g}".replace("inf", "none") for each in change.thresholds)

@@ -5,15 +5,13 @@ import inspect
 import threading
 import weakref
 from collections.abc import Callable
-from typing import Any, ClassVar, TypeVar, cast
-
-Method = TypeVar("Method", bound=Callable[..., Any])
+from typing import Any, ClassVar, cast
 
 # Locks are kept beside the models, since those must stay fit for `copy` and `pickle`.
 _locks: weakref.WeakKeyDictionary[Any, threading.RLock] = weakref.WeakKeyDictionary()
 
 
-def one_at_a_time(method: Method) -> Method:
+def one_at_a_time[Method: Callable[..., Any]](method: Method) -> Method:
     """For a method that builds on the examples so far: other threads wait, so that none is lost."""
 
     @functools.wraps(method)

@@ -1,7 +1,7 @@
 """Hand arrays to JAX in a few sizes, since every new shape compiles again."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -9,15 +9,13 @@ import numpy as np
 
 from jaxfew.batching import bucket
 
-T = TypeVar("T")
-
 
 def device_dtype() -> np.dtype:
     """float32, unless the user has switched on JAX's float64."""
     return jax.dtypes.canonicalize_dtype(float)
 
 
-def cast(tree: T) -> T:
+def cast[T](tree: T) -> T:
     """Floating-point leaves as plain arrays of `device_dtype`, so that programs are reused."""
     dtype = device_dtype()
     return jax.tree.map(

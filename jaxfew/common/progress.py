@@ -2,11 +2,9 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextvars import ContextVar
-from typing import Any, TypeVar
+from typing import Any
 
 from jaxfew.common.threads import map_threads
-
-T = TypeVar("T")
 
 watcher: ContextVar[Callable[[Iterable[Any], int, str], Iterable[Any]]] = ContextVar(
     "watcher", default=lambda items, total, title: items
@@ -14,6 +12,6 @@ watcher: ContextVar[Callable[[Iterable[Any], int, str], Iterable[Any]]] = Contex
 """Set it to a function that wraps results, given their number and a title, in a progress bar."""
 
 
-def for_each(function: Callable[[Any], T], items: Sequence[Any], title: str) -> Iterator[T]:
+def for_each[T](function: Callable[[Any], T], items: Sequence[Any], title: str) -> Iterator[T]:
     """Some threads decode while others compute, and each holds one image."""
     return iter(watcher.get()(map_threads(function, items), len(items), title))

@@ -4,11 +4,9 @@ import functools
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
-
-T = TypeVar("T")
 
 _MOST_THREADS = 16
 
@@ -20,7 +18,7 @@ def count_cores() -> int:
     return joblib.cpu_count()
 
 
-def map_threads(function: Callable[[Any], T], items: Sequence[Any]) -> Iterator[T]:
+def map_threads[T](function: Callable[[Any], T], items: Sequence[Any]) -> Iterator[T]:
     """`map`, on a thread for each core. It works only a few items ahead of its reader."""
     if len(items) == 1:
         yield function(items[0])

@@ -6,7 +6,7 @@ A method reads that record once, so threads can predict while another one adds e
 import abc
 import dataclasses
 import operator
-from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -14,8 +14,6 @@ from jaxfew.common.model import Model
 from jaxfew.estimators.threshold import Threshold, Verdicts
 from jaxfew.features.backbone import Backbone
 from jaxfew.features.thumbnails import Thumbnails
-
-State = TypeVar("State")
 
 NO_POSITIONS = np.empty(0, int)
 
@@ -50,7 +48,7 @@ class ExampleList(NamedTuple):
     """The examples that the strange ones stand out from."""
 
 
-class Estimator(Model, abc.ABC, Generic[State]):
+class Estimator[State](Model, abc.ABC):
     stored: ClassVar[dict[str, str]] = {"state": "state_", "origin": "origin_"}
     most_rows: ClassVar[int] = 10_000
     state_: State
@@ -105,7 +103,7 @@ class Estimator(Model, abc.ABC, Generic[State]):
         return self
 
 
-class Thresholded(Estimator[State]):
+class Thresholded[State](Estimator[State]):
     """An estimator that sets a threshold on its left-out scores."""
 
     @property
@@ -127,7 +125,7 @@ class Thresholded(Estimator[State]):
         return self._threshold.promised_rate(self.false_alarm_rate)
 
 
-class Judging(Thresholded[State]):
+class Judging[State](Thresholded[State]):
     """One whose scores and decisions all follow from `judge`."""
 
     @abc.abstractmethod
@@ -144,7 +142,7 @@ class Judging(Thresholded[State]):
         return scores - offset
 
 
-class TakesFiles(Estimator[State]):
+class TakesFiles[State](Estimator[State]):
     """An estimator whose examples are images or other files."""
 
     thumbnails_: Thumbnails = fitted("thumbnails")

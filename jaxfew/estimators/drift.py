@@ -58,7 +58,7 @@ class DriftTest:
         self._least = np.append(_LEAST_SHIFT, np.where(gross, _LEAST_GROSS, _LEAST_SHIFT))
 
     def _count(self, parts: list[np.ndarray]) -> np.ndarray:
-        return np.vstack(list(map(drift.count_below, parts, self._edges)))
+        return np.vstack(list(map(drift.count_below, parts, self._edges, strict=False)))
 
     def add(
         self, scores: np.ndarray, features: np.ndarray | None = None, groups: Sequence[str] = ()

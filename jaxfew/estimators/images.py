@@ -12,7 +12,7 @@ import numpy as np
 from jaxfew import kernels
 from jaxfew.common import labels as labelling
 from jaxfew.common.checks import all_but, refuse_too_many, require, require_positive
-from jaxfew.common.model import Method, one_at_a_time
+from jaxfew.common.model import one_at_a_time
 from jaxfew.errors import InputError, UnreadableError
 from jaxfew.estimators.base import Estimator, ExampleList, TakesFiles, fitted
 from jaxfew.estimators.classifier import ClassifierModel
@@ -60,13 +60,13 @@ class _IfEstimatorHas:
 
     method: Callable[..., Any]
 
-    def __get__(self, model: "ImageModel | None", owner: type) -> Any:
+    def __get__(self, model: ImageModel | None, owner: type) -> Any:
         if model is not None:
             getattr(model.learner, self.method.__name__)
         return self.method if model is None else types.MethodType(self.method, model)
 
 
-def _if_estimator_has(method: Method) -> Method:
+def _if_estimator_has[Method: Callable[..., Any]](method: Method) -> Method:
     return cast(Method, _IfEstimatorHas(method))
 
 

@@ -41,11 +41,11 @@ class Thumbnails:
         ]
         return cls(names, np.frombuffer(b"".join(files), np.uint8), np.array([*map(len, files)]))
 
-    def __add__(self, other: "Thumbnails") -> "Thumbnails":
+    def __add__(self, other: Thumbnails) -> Thumbnails:
         content, sizes = np.append(self.content, other.content), np.append(self.sizes, other.sizes)
         return Thumbnails(self.names + other.names, content, sizes)
 
-    def among(self, kept: np.ndarray) -> "Thumbnails":
+    def among(self, kept: np.ndarray) -> Thumbnails:
         names = list(itertools.compress(self.names, kept))
         return Thumbnails(names, self.content[np.repeat(kept, self.sizes)], self.sizes[kept])
 

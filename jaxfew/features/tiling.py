@@ -67,7 +67,7 @@ class Tiling(NamedTuple):
                 for index in range(count)
             ]
 
-        down, across = map(spans, self.counts, self.window)
+        down, across = map(spans, self.counts, self.window, strict=True)
         return np.vstack(
             [
                 np.hstack(

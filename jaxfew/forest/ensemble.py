@@ -1,7 +1,7 @@
 """Random decision forests (thesis 2.2.3 and 2.3.2), and feature relevance (3.3)."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import chex
 import equinox as eqx
@@ -16,7 +16,6 @@ from jaxfew.forest.splits import Features, Settings, chances, sum_by
 from jaxfew.forest.trees import Rows, Trees, descend, look_up, trees_at_once
 from jaxfew.optimize.ranges import as_float
 
-T = TypeVar("T")
 Probabilities = Float[Array, "n classes"]
 
 _ROWS_AT_ONCE = 2000
@@ -44,7 +43,7 @@ class Examples(NamedTuple):
     """0 for masked rows, and for all rows of data that cannot be used."""
 
     @classmethod
-    def of(cls, x: Any, labels: Any, classes: int, weights: Any, mask: Any) -> "Examples":
+    def of(cls, x: Any, labels: Any, classes: int, weights: Any, mask: Any) -> Examples:
         x = as_float(x)
         chex.assert_rank(x, 2)
         weights = jnp.ones(len(x), x.dtype) if weights is None else weights.astype(x.dtype)
@@ -64,7 +63,7 @@ class Examples(NamedTuple):
         return sum_by(self.labels, self.weights, classes)
 
 
-def for_each_tree(
+def for_each_tree[T](
     function: Callable[[Array], T], key: PRNGKeyArray, trees: int, first: Array | int, rows: int
 ) -> T:
     """Map over the trees' seeds. Tree i has the same one however many are grown with it."""

@@ -50,7 +50,7 @@ class Features(NamedTuple):
     cumulative: Float[Array, " d"] | None
 
     @classmethod
-    def of(cls, x: Rows, real: Bool[Array, " n"], distribution: Array | None) -> "Features":
+    def of(cls, x: Rows, real: Bool[Array, " n"], distribution: Array | None) -> Features:
         allowed = jnp.any(real[:, None] & (x != x[jnp.argmax(real)]), axis=0)
         cumulative = None
         if distribution is not None:

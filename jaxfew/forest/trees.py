@@ -27,7 +27,7 @@ class Trees(eqx.Module):
     """The fraction of the training weight that reached the node: 0 if it is unused."""
 
     @classmethod
-    def stump(cls, nodes: int, dtype: jnp.dtype) -> "Trees":
+    def stump(cls, nodes: int, dtype: jnp.dtype) -> Trees:
         """One tree that is only a root, with room for `nodes`."""
         numbers = jnp.arange(nodes, dtype=jnp.int32)
         share = (numbers == 0).astype(dtype)

@@ -44,7 +44,7 @@ class SortedFeatures(eqx.Module):
     gaps: Float[Array, "d knots"]
 
     @classmethod
-    def of(cls, x: Rows) -> "SortedFeatures":
+    def of(cls, x: Rows) -> SortedFeatures:
         order, padding = jnp.argsort(x.T, axis=1), ((0, 0), (_BLOCK - len(x) % _BLOCK, 0))
         values = jnp.pad(jnp.take_along_axis(x.T, order, axis=1), padding)
         return cls(

@@ -93,12 +93,12 @@ class LowRank(Posterior):
     def _row_noise(self) -> Array:
         return self._rows.noise
 
-    def for_rows(self, rows: Array, mask: Mask | bool = True) -> "LowRank":
+    def for_rows(self, rows: Array, mask: Mask | bool = True) -> LowRank:
         """The same posterior, whose `leave_one_out` covers only these training rows."""
         kept = take_rows(self._rows, rows)
         return dataclasses.replace(self, _rows=kept._replace(mask=kept.mask & mask))
 
-    def condensed(self, variance: bool = True) -> "Condensed":
+    def condensed(self, variance: bool = True) -> Condensed:
         return Condensed(self._x, self._weights, self._whitener if variance else None, self._mean)
 
     def _left_out(self) -> tuple[Array, Array]:
@@ -120,7 +120,7 @@ class LowRank(Posterior):
     def _left_out_explained(self) -> Array:
         return self.kernel.diag(self._rows.x) - self._left_out()[1]
 
-    def _extended(self, x: Inputs, y: Targets, noise: Noise | None, mask: Mask | None) -> "LowRank":
+    def _extended(self, x: Inputs, y: Targets, noise: Noise | None, mask: Mask | None) -> LowRank:
         if (noise := self._shared_noise if noise is None else noise) is None:
             raise TypeError("the posterior has a noise per example, so the new rows need theirs")
         new = _rows_of(x, y, noise, mask, self._mean, self._weights.dtype)

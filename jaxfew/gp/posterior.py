@@ -3,7 +3,7 @@
 import abc
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import chex
 import equinox as eqx
@@ -20,7 +20,6 @@ Mask = Bool[Any, " n"]
 Targets = Real[Array, "n *outputs"]
 Noise = Float[Array, "*n"] | float
 Mean = Float[Array, "*outputs"] | float | Callable[[Inputs], Array]
-Fitted = TypeVar("Fitted", bound="Posterior")
 
 
 class Observed(NamedTuple):
@@ -166,7 +165,7 @@ def prior_mean(mean: Any, x: Inputs, like: Array) -> Array:
     return jnp.broadcast_to(jnp.asarray(0 if mean is None else mean, like.dtype), shape)
 
 
-def fit_rows(
+def fit_rows[Fitted: "Posterior"](
     fit_gram: Callable[[Array], Fitted], kernel: Kernel, x: Inputs, mask: Mask | None
 ) -> Fitted:
     """Turn inference on a Gram matrix into inference on a kernel and rows."""

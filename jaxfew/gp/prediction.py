@@ -1,7 +1,6 @@
 """What a posterior says about the latent function, at new rows and at left-out ones."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
 import jax.numpy as jnp
 from jaxtyping import Array, Float
@@ -13,12 +12,11 @@ from jaxfew.gp.posterior import Posterior, prior_mean, zero_masked
 from jaxfew.kernels.base import Inputs
 from jaxfew.linalg import matmul
 
-T = TypeVar("T")
 Means = Float[Array, "m *outputs"]
 Variances = Float[Array, "m *outputs"]
 
 
-def _over_queries(function: Callable[[Inputs], T], posterior: Posterior, x: Inputs) -> T:
+def _over_queries[T](function: Callable[[Inputs], T], posterior: Posterior, x: Inputs) -> T:
     return map_chunks(function, x, chunk_size(posterior._whitener[..., 0].size))
 
 

@@ -30,7 +30,7 @@ class AdaptiveGaussian(Exponential):
     """Along each direction, and last, in total along all the others."""
 
     @classmethod
-    def design(cls, x: Float[Any, "n d"], per_class: float) -> "AdaptiveGaussian":
+    def design(cls, x: Float[Any, "n d"], per_class: float) -> AdaptiveGaussian:
         """A start for tuning, from JAX or NumPy rows with this many examples per class."""
         xp = x.__array_namespace__()
         rows, columns = x.shape
@@ -47,7 +47,7 @@ class AdaptiveGaussian(Exponential):
         weights = xp.ones(columns, x.dtype) if rows >= 5 * columns else None
         return cls(gamma, power, weights, directions, xp.concat([variances, rest[None]]))
 
-    def log_prior(self, tuned: "AdaptiveGaussian") -> Float[Array, ""]:
+    def log_prior(self, tuned: AdaptiveGaussian) -> Float[Array, ""]:
         """Keeps tuning near this kernel, so that few examples cannot overfit it."""
         squares = (jnp.log(tuned.gamma / self.gamma) / 0.6) ** 2
         squares += ((tuned.power - self.power) / 0.22) ** 2

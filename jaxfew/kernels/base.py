@@ -5,7 +5,7 @@ import functools
 import math
 import operator
 from collections.abc import Callable
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar
 
 import chex
 import equinox as eqx
@@ -18,7 +18,7 @@ from jaxfew.batching import count_rows
 from jaxfew.compiling import compiled
 from jaxfew.optimize.ranges import as_float, has_parameters
 
-Inputs: TypeAlias = PyTree
+type Inputs = PyTree
 """One row per example: an array, or a pytree of arrays of equal length."""
 Gram = Float[Array, "n m"]
 Diagonal = Float[Array, " n"]
@@ -94,17 +94,17 @@ class Kernel(eqx.Module):
     def __repr__(self) -> str:
         return eqx.tree_pformat(jax.tree.map(_short_values, self))
 
-    def __add__(self, other: "Kernel | ArrayLike") -> "Kernel":
+    def __add__(self, other: Kernel | ArrayLike) -> Kernel:
         return Sum(self, other if isinstance(other, Kernel) else Constant(as_float(other)))
 
-    def __radd__(self, other: ArrayLike) -> "Kernel":
+    def __radd__(self, other: ArrayLike) -> Kernel:
         # The built-in `sum` starts from the integer 0.
         return self if isinstance(other, int) and other == 0 else self + other
 
-    def __mul__(self, other: "Kernel | ArrayLike") -> "Kernel":
+    def __mul__(self, other: Kernel | ArrayLike) -> Kernel:
         return Product(self, other) if isinstance(other, Kernel) else Scaled(self, as_float(other))
 
-    def __rmul__(self, other: ArrayLike) -> "Kernel":
+    def __rmul__(self, other: ArrayLike) -> Kernel:
         return self * other
 
 

@@ -22,7 +22,7 @@ def gaussian_blocks(x: scaling.Table, widths: Sequence[int], sharpness: float) -
     parts = [Gaussian(as_float(sharpness / (each if each > 1e-10 else 1))) for each in spreads]
     if len(parts) == 1:
         return parts[0]
-    return WeightedSum(map(OnColumns, itertools.starmap(range, edges), parts))
+    return WeightedSum(map(OnColumns, itertools.starmap(range, edges), parts, strict=True))
 
 
 def for_patches(x: scaling.Table, phased: bool) -> Kernel:

@@ -25,7 +25,7 @@ class Views(NamedTuple):
     """The plain values, and then each wave for all columns."""
 
     @classmethod
-    def of(cls, x: Table, knots: Float[Any, "k d"], reach: Any = 1.0) -> "Views":
+    def of(cls, x: Table, knots: Float[Any, "k d"], reach: Any = 1.0) -> Views:
         xp = x.__array_namespace__()
         inside = xp.clip(x, knots[0], knots[-1])
         # A soft step for each interval between quantiles adds up to a smooth rank.

@@ -17,7 +17,7 @@ def centred_ranks(x: Table) -> Table:
         sums = sum(xp.searchsorted(ordered, column, side=side) for side in ("left", "right"))
         return xp.where(xp.isnan(column), xp.nan, sums)
 
-    ranked = xp.stack(list(map(ranks, x.T, xp.sort(x.T))), axis=1).astype(x.dtype)
+    ranked = xp.stack(list(map(ranks, x.T, xp.sort(x.T), strict=True)), axis=1).astype(x.dtype)
     return unit_columns(xp.nan_to_num(ranked - scaling.mean(ranked)))
 
 

@@ -186,7 +186,9 @@ class Space:
 
     def decode(self, coordinates: PyTree[Array]) -> PyTree:
         moved = dict(zip(self.ranges, jax.tree.leaves(self.natural(coordinates)), strict=True))
-        return jax.tree.unflatten(self.structure, map(moved.get, itertools.count(), self.leaves))
+        return jax.tree.unflatten(
+            self.structure, itertools.starmap(moved.get, enumerate(self.leaves))
+        )
 
 
 def _is_trained(leaf: Any, kind: type[Range]) -> bool:
@@ -206,12 +208,14 @@ def scaled(params: PyTree, names: tuple[str, ...], factor: Array | float) -> PyT
 
     paths = [path for path, _ in jax.tree.leaves_with_path(unwrap(params))]
     leaves, structure = jax.tree.flatten(params)
-    return jax.tree.unflatten(structure, map(scale, paths, leaves, _leaf_ranges(params, Range)))
+    return jax.tree.unflatten(
+        structure, map(scale, paths, leaves, _leaf_ranges(params, Range), strict=True)
+    )
 
 
 def has_parameters(tree: PyTree) -> bool:
     """Whether `minimize` would train any of its leaves."""
-    return any(map(_is_trained, jax.tree.leaves(tree), _leaf_ranges(tree, Range)))
+    return any(map(_is_trained, jax.tree.leaves(tree), _leaf_ranges(tree, Range), strict=True))
 
 
 def near(centre: PyTree, width: Array | float = 1.0) -> Callable[[PyTree], Float[Array, ""]]:

@@ -2,15 +2,13 @@
 
 import abc
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PyTree
-
-Learned = TypeVar("Learned", bound="Prior")
 
 
 class Prior(eqx.Module):
@@ -39,7 +37,7 @@ def padded(array: Any, *shape: int) -> Any:
     return room
 
 
-def train(
+def train[Learned: "Prior"](
     prior: Learned,
     tables: Sequence[Any],
     *,

@@ -4,7 +4,7 @@ import abc
 import contextlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar, cast
+from typing import Any, ClassVar, NamedTuple, Self, cast
 
 import numpy as np
 
@@ -25,9 +25,6 @@ from jaxfew.service.reading import Request
 from jaxfew.service.results import Answers, Change, Evaluation, Predictions, Seen, Summary
 from jaxfew.service.source import Source, about
 
-Learner = TypeVar("Learner", bound=Estimator[Any])
-T = TypeVar("T")
-
 
 class Addition(NamedTuple):
     """What kind of examples are added."""
@@ -43,7 +40,7 @@ class Addition(NamedTuple):
         return {"confirmed": True} if self.confirm else {}
 
 
-class Task(abc.ABC, Generic[Learner]):
+class Task[Learner: Estimator[Any]](abc.ABC):
     """A job, bound to a model. Tables and files both reach it as a `Batch`.
 
     A subclass sets `name` and `estimator`, and has `learn` and `answer`. With `measure` it
@@ -228,7 +225,9 @@ def point_to_confirm(batch: Batch, flagged: np.ndarray) -> None:
         )
 
 
-def attempt_each(function: Callable[[Path], T], paths: Sequence[Path]) -> tuple[list[T], list[str]]:
+def attempt_each[T](
+    function: Callable[[Path], T], paths: Sequence[Path]
+) -> tuple[list[T], list[str]]:
     """The results for the files that can be read, and for each file its error or ""."""
 
     def attempt(path: Path) -> T | UnreadableError:

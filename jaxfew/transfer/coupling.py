@@ -86,7 +86,7 @@ class Target(NamedTuple):
     inverse_diagonal: PerRow
 
     @classmethod
-    def of(cls, grams: Grams, labels: Labels, noise: Array | float) -> "Target":
+    def of(cls, grams: Grams, labels: Labels, noise: Array | float) -> Target:
         posterior = gp.regress_gram(grams.target, labels.y, noise, mask=labels.mask)
         inverse = linalg.lower_gram(posterior._whitener)
         return cls(posterior, labels.y, inverse, jnp.where(labels.mask, jnp.diagonal(inverse), 1))

@@ -57,7 +57,7 @@ class Full(Correlation):
     vectors: Float[Array, "tasks rank"] = optimize.field(optimize.ranges.Range)
 
     @classmethod
-    def uniform(cls, tasks: int, rho: float = 0.5) -> "Full":
+    def uniform(cls, tasks: int, rho: float = 0.5) -> Full:
         return cls(jnp.linalg.cholesky(rho + (1 - rho) * jnp.eye(tasks)))
 
     def between(self, a: Tasks, b: Tasks) -> Gram:

@@ -70,7 +70,7 @@ class Dino(eqx.Module):
     deviation: tuple[float, ...] = eqx.field(static=True, default=_DEVIATION)
 
     @classmethod
-    def from_tensors(cls, config: Mapping[str, Any], tensors: Mapping[str, Any]) -> "Dino":
+    def from_tensors(cls, config: Mapping[str, Any], tensors: Mapping[str, Any]) -> Dino:
         """From the `config` and `tensors` that `readers.read_weights` gives."""
 
         def get(name: str) -> Affine:

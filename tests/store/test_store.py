@@ -125,7 +125,7 @@ def test_a_header_beyond_the_limit_of_safetensors_and_foreign_arrays_travel(path
     model.gamma = [np.full(15_000, "ж" * 1000), np.arange(3, dtype=">i2"), np.ones(2, "g")]
     with store.editing(path, undoable=True) as edited:
         edited.gamma = model.gamma
-    assert all(map(np.array_equal, store.load(path).gamma, model.gamma))
+    assert all(map(np.array_equal, store.load(path).gamma, model.gamma, strict=True))
     store.undo(path)
 
 

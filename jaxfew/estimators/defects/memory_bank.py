@@ -53,11 +53,11 @@ class MemoryBank:
                 )
         return memory._thinned(kernel, most)
 
-    def among(self, kept: np.ndarray) -> "MemoryBank":
+    def among(self, kept: np.ndarray) -> MemoryBank:
         """The patches of the images in this mask, which keep their numbers."""
         return MemoryBank(self.patches[kept[self.owners]], self.owners[kept[self.owners]])
 
-    def _thinned(self, kernel: kernels.Kernel, most: int) -> "MemoryBank":
+    def _thinned(self, kernel: kernels.Kernel, most: int) -> MemoryBank:
         if (count := len(self.owners)) <= most:
             return self
         x = pad_to(self.patches, most + _POOL // (2 if count <= most + _POOL // 2 else 1))

@@ -52,7 +52,7 @@ class Problem(NamedTuple):
     def only(self, classes: np.ndarray) -> Self:
         return self._replace(weights=self.weights * classes[self.labels])
 
-    def among(self, classes: np.ndarray) -> "Problem":
+    def among(self, classes: np.ndarray) -> Problem:
         """Without the rows of other classes, and with these numbered anew."""
         rows = np.flatnonzero(classes[self.labels] & self.real)
         x, real = pad(np.asarray(self.x)[rows], _FEWEST_ROWS)

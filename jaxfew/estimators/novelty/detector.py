@@ -65,7 +65,7 @@ class Detector(FittedGP):
         noise = self.row_noise(scaled, len(x))
         return checked(tiled.regress_in_tiles(kernel, x, ones, noise, mask))  # type: ignore[arg-type]
 
-    def compressing(self, columns: Columns, rows: np.ndarray, tame: np.ndarray) -> "Detector":
+    def compressing(self, columns: Columns, rows: np.ndarray, tame: np.ndarray) -> Detector:
         """For a detector that was designed on `tame` rows, and is to learn the wild ones."""
         if tame is rows:
             return self

@@ -14,7 +14,7 @@ def number_rows(values: np.ndarray) -> np.ndarray:
     plain[np.isnan(plain)] = np.nan  # Neither -0.0 nor a NaN with other bits is another value.
     first: dict[bytes, int] = {}
     rows = plain.view(f"V{plain.itemsize * plain.shape[1]}").ravel().tolist()
-    return np.fromiter(map(first.setdefault, rows, range(len(rows))), int, len(rows))
+    return np.fromiter(map(first.setdefault, rows, range(len(rows)), strict=True), int, len(rows))
 
 
 def is_among(values: np.ndarray, others: np.ndarray) -> np.ndarray:

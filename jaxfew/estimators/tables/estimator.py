@@ -10,13 +10,13 @@ from jaxfew import kernels
 from jaxfew.common.checks import refuse_too_many
 from jaxfew.common.labels import as_labels, join
 from jaxfew.errors import InputError
-from jaxfew.estimators.base import Estimator, State, fitted
+from jaxfew.estimators.base import Estimator, fitted
 from jaxfew.estimators.chance import warn_if_continuous
 from jaxfew.estimators.tables.columns import Columns, as_table
 from jaxfew.estimators.tables.examples import Examples, LabelledExamples
 
 
-class TableEstimator(Estimator[State]):
+class TableEstimator[State](Estimator[State]):
     kernel: kernels.Kernel | None = None
     kernel_: kernels.Kernel
     scale: str = "none"

@@ -28,14 +28,14 @@ class Marks:
     starts: np.ndarray = dataclasses.field(default_factory=_no_positions)
     """The position at which each addition begins."""
 
-    def extended(self, known: int, X: Any, confirmed: bool = False) -> "Marks":
+    def extended(self, known: int, X: Any, confirmed: bool = False) -> Marks:
         identifiers = self.identifiers
         if isinstance(X, Table) and X.identifiers is not None:
             identifiers = np.concatenate([self.names(known), X.identifiers])
         certain = np.append(self.confirmed, known + np.arange(len(X) if confirmed else 0))
         return Marks(identifiers, certain, np.append(self.starts, known))
 
-    def among(self, kept: np.ndarray) -> "Marks":
+    def among(self, kept: np.ndarray) -> Marks:
         before = np.append(0, np.cumsum(kept))
         return Marks(
             self.identifiers[kept[: len(self.identifiers)]],
@@ -65,14 +65,14 @@ class Examples:
     anomaly_groups: list[str] | None
     marks: Marks
 
-    def among(self, kept: np.ndarray) -> "Examples":
+    def among(self, kept: np.ndarray) -> Examples:
         """These normal rows only, and no category that only the others had."""
         columns, both = self.columns.used_by(np.vstack([self.values[kept], self.anomalies]))
         values, anomalies = np.split(both, [kept.sum()])
         groups, marks = names_among(self.groups, kept), self.marks.among(kept)
         return Examples(columns, values, groups, anomalies, self.anomaly_groups, marks)
 
-    def without_anomalies(self, values: np.ndarray) -> "Examples":
+    def without_anomalies(self, values: np.ndarray) -> Examples:
         kept = ~copies.is_among(self.anomalies, values)
         groups = names_among(self.anomaly_groups, kept)
         return dataclasses.replace(self, anomalies=self.anomalies[kept], anomaly_groups=groups)
@@ -89,7 +89,7 @@ class LabelledExamples:
     def none_with(cls, columns: Columns) -> Self:
         return cls(columns, np.empty((0, len(columns.names))), np.empty(0), Marks())
 
-    def among(self, kept: np.ndarray, target: Any = None) -> "LabelledExamples":
+    def among(self, kept: np.ndarray, target: Any = None) -> LabelledExamples:
         """These rows only, and no category that only the others had."""
         if target is not None and target not in self.labels[kept]:
             raise InputError(f"this would leave no example of the target, {target!r}")
@@ -112,7 +112,7 @@ class LabelledExamples:
             return np.zeros(len(self.values), bool)
         return copies.is_among(rows := self._with_labels, rows[self.marks.confirmed])
 
-    def without(self, positions: np.ndarray) -> "LabelledExamples":
+    def without(self, positions: np.ndarray) -> LabelledExamples:
         """The other rows, with the same columns and no marks."""
         if not len(positions):
             return self

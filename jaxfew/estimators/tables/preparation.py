@@ -14,7 +14,6 @@ from jaxfew.compiling import compiled
 from jaxfew.errors import InputError
 from jaxfew.estimators.tables import wild
 from jaxfew.estimators.tables.columns import Columns
-from jaxfew.gp.posterior import Fitted
 from jaxfew.kernels.base import Exponential
 from jaxfew.scaling import Scaling
 
@@ -88,7 +87,7 @@ def _distances(kernel: kernels.Kernel, x: Any, queries: Any) -> Any:
     return measured.distance(x, queries)
 
 
-def checked(posterior: Fitted) -> Fitted:
+def checked[Fitted: gp.Posterior](posterior: Fitted) -> Fitted:
     """Turn the core's failures, which are values, into errors."""
     if not np.isfinite(np.asarray(posterior.log_evidence)):
         raise InputError(

@@ -1,7 +1,7 @@
 """Classes from labelled rows or subfolders, by a Gaussian process or a forest."""
 
 import dataclasses
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -17,8 +17,6 @@ from jaxfew.service.labels import as_known, spell_labels
 from jaxfew.service.notes import note
 from jaxfew.service.results import Answers, Count, Evaluation, Predictions, Seen
 from jaxfew.service.task import Addition, Task, point_to_confirm
-
-Learner = TypeVar("Learner", ClassifierModel, ForestModel)
 
 
 def _first_labels(batch: Batch) -> list[Any]:
@@ -46,7 +44,7 @@ def ranked(classes: np.ndarray, probabilities: np.ndarray, labels: np.ndarray) -
     return Answers(list(map(as_text, labels.tolist())), columns, probabilities=probabilities)
 
 
-class Classes(Task[Learner]):
+class Classes[Learner: (ClassifierModel, ForestModel)](Task[Learner]):
     """What the jobs share that learn from labelled examples."""
 
     def learn(self, batch: Batch, how: Addition) -> Batch:

@@ -7,6 +7,7 @@ from typing import Any, cast
 import numpy as np
 
 from jaxfew import metrics
+from jaxfew.estimators.base import Estimator
 from jaxfew.estimators.drift import DriftTest
 from jaxfew.estimators.novelty.estimator import OneClassModel
 from jaxfew.estimators.threshold import Threshold, Verdicts
@@ -14,7 +15,7 @@ from jaxfew.readers.table import quote_all
 from jaxfew.service import sentences
 from jaxfew.service.batches import Batch, Rows
 from jaxfew.service.results import Answers, Count, Evaluation, Predictions, Seen
-from jaxfew.service.task import Addition, Learner, Task, point_to_confirm
+from jaxfew.service.task import Addition, Task, point_to_confirm
 
 
 def verdicts(threshold: Threshold, found: Verdicts) -> Answers:
@@ -34,7 +35,7 @@ def measure_alarms(truth: np.ndarray, answers: Answers, hits: str) -> Evaluation
     return Evaluation(measures, [each for each in counts if each.total])
 
 
-class Detection(Task[Learner]):
+class Detection[Learner: Estimator[Any]](Task[Learner]):
     """What the jobs share that learn from normal examples alone."""
 
     accepts = Addition._fields

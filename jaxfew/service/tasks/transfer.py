@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
@@ -23,8 +22,6 @@ from jaxfew.service.results import Answers, Evaluation, Predictions, Seen
 from jaxfew.service.source import about
 from jaxfew.service.task import Addition, Task, point_to_confirm
 from jaxfew.service.tasks.novelty import measure_alarms, verdicts
-
-Learner = TypeVar("Learner", TransferModel, ForestModel)
 
 BACKGROUND = "background"
 
@@ -88,7 +85,7 @@ def _list_files(
     return [path for path, _ in pairs], [label for _, label in pairs], len(pairs) - len(own)
 
 
-class Borrowing(Task[Learner]):
+class Borrowing[Learner: (TransferModel, ForestModel)](Task[Learner]):
     """What the jobs share that learn a target from a support and perhaps a background."""
 
     def _learn_first(self, request: Request) -> None:
