@@ -9,7 +9,7 @@ import pandas as pd
 from benchmarks import datasets
 from jaxfew import priors, scaling
 
-STEPS, EPISODES = 4500, 8
+STEPS, EPISODES = 9000, 8
 ROWS = 400  # An episode takes at most 200, and 128 queries.
 
 # The package's other tables are copies or close relatives of the test tables, or are tiny.

@@ -69,6 +69,10 @@ class RegressionKernel(Kernel):
         """Roughly the prior variance of the change that a unit step in each column makes."""
         return product(self.sizes, self.gammas) + self.linear + self.additive
 
+    def doubt_beyond(self, x: Table) -> Diagonal:
+        """The variance of a trend over the distance that flattening hides from the kernel."""
+        return product((x - self.views(x).plain) ** 2, self.sensitivity)
+
     def with_derivatives(self, rows: Views) -> tuple[Gram, Callable[[Gram, Any], tuple[Any, Any]]]:
         """The Gram matrix K, and a function of a symmetric matrix A and a vector w.
 

@@ -45,6 +45,7 @@ def test_predictions_and_left_out_ones_are_those_of_the_dense_formula(rng):
     matrix, cross = kernel.gram(rows, rows) + np.diag(found.row_noise), kernel.gram(rows, others)
     mean = found.centre + (y - found.centre) @ np.linalg.solve(matrix, cross)
     variance = kernel.diag(others) - np.sum(cross * np.linalg.solve(matrix, cross), axis=0)
+    variance += (others - kernel.views(others).plain) ** 2 @ kernel.sensitivity
     height = np.tanh((mean - found.centre) / found.unit / 2)
     variance = (variance + found.noise_model.level) * np.exp(2 * found.noise_model.growth * height)
     values, deviations = model.predict(queries, return_std=True)

@@ -81,12 +81,17 @@ def test_a_shifted_column_is_blamed(rng):
 
 
 def test_hidden_anomalies_do_not_make_their_kind_normal(rng):
-    x, normal, anomalies = rng.normal(size=(3, 100, 5))
-    anomalies = 0.5 * anomalies + [3, 3, 0, 0, 0]
-    x[::20] = anomalies[:5]
-    model, by_hand = OneClassGP().fit(x), OneClassGP(scale="shared").fit(x)
-    assert not len(model.suspects_)
-    assert auc(model, normal, anomalies[5:]) > max(auc(by_hand, normal, anomalies[5:]) + 0.2, 0.8)
+    found = []
+    for x, normal, anomalies in rng.normal(size=(8, 3, 100, 5)):
+        anomalies = 0.5 * anomalies + [3, 3, 0, 0, 0]
+        x[::20] = anomalies[:5]
+        model, by_hand = OneClassGP().fit(x), OneClassGP(scale="shared").fit(x)
+        fifth = np.sort(cdist(np.vstack([normal, anomalies[5:]]), x))[:, 4]
+        neighbours = roc_auc_score(np.arange(195) >= 100, fifth)
+        found.append([*(auc(each, normal, anomalies[5:]) for each in (model, by_hand)), neighbours])
+        assert not len(model.suspects_)
+    learned, designed, neighbours = np.mean(found, axis=0)
+    assert learned > max(designed + 0.15, neighbours)
     assert (model.partial_fit(anomalies[5:8], confirmed=True).predict(anomalies[5:8]) == 1).all()
 
 

@@ -82,12 +82,17 @@ class Training:
             wild.tamed(self.rows, self.columns.is_category) if self.recipe.measures else self.rows
         )
 
+    @functools.cached_property
+    def _certain(self) -> np.ndarray:
+        """A wild cell that was not set aside is a usual code, so its row is no outlier either."""
+        return self.confirmed | (abs(self.rows - self._tame) > 0).any(axis=1)
+
     def _design(self, known: np.ndarray) -> Detector:
         sample = np.flatnonzero(known)
         if len(sample) > DESIGN_ROWS:
             sample = sample[seeded_sample(len(sample), DESIGN_ROWS)]
         found = self.recipe.design(self.columns, self._tame[sample], len(self.rows), self.anomalies)
-        found = dataclasses.replace(found, confirmed=np.flatnonzero(self.confirmed[known]))
+        found = dataclasses.replace(found, confirmed=np.flatnonzero(self._certain[known]))
         return found.compressing(self.columns, self.rows, self._tame)
 
     def _units(self, blocks: int) -> np.ndarray:
@@ -140,7 +145,7 @@ class Training:
         """The spared rows come last, so that the factor of all rows holds that of the others."""
         held, known = self._spared(5, 1000)
         detector, order = self._design(known), np.argsort(~known, kind="stable")
-        detector = dataclasses.replace(detector, confirmed=np.flatnonzero(self.confirmed[order]))
+        detector = dataclasses.replace(detector, confirmed=np.flatnonzero(self._certain[order]))
         posterior = detector.condition(self.columns, self.rows[order])
         assert isinstance(posterior, Exact)
         scores = self._left_out(detector, tiled.first_rows(posterior, known.sum()), held)

@@ -14,10 +14,11 @@ from jaxfew.compiling import compiled
 from jaxfew.estimators.tables import low_rank
 from jaxfew.estimators.tables.columns import Columns
 from jaxfew.estimators.tables.preparation import FittedGP, checked, scale_rows
-from jaxfew.gp.residuals import RowNoise, half_width
+from jaxfew.gp.residuals import RowNoise, half_width, strays
 from jaxfew.kernels import RegressionKernel
 from jaxfew.priors import RegressionPrior
 from jaxfew.priors import regression_problems as problems
+from jaxfew.priors.regression import Design
 
 # The kernel is tuned on a sample, which is smaller for wide tables.
 _TUNED_ROWS, _TUNED_CELLS = (200, 1000), 200_000
@@ -48,6 +49,7 @@ class Regressor(FittedGP):
         self, posterior: gp.Posterior, columns: Columns, values: np.ndarray, coverage: float | None
     ) -> list[np.ndarray]:
         """The predictions and, with a coverage, the half widths of their intervals."""
+        values = np.where(columns.is_category & (values < 0), np.nan, values)  # Never seen.
         if coverage is None:
             mean = self.apply(functools.partial(gp.predict_mean, posterior), columns, values)
             return [self.centre + self.unit * mean]
@@ -64,7 +66,9 @@ class Regressor(FittedGP):
 
 @compiled
 def _moments(posterior: gp.Posterior, x: Any) -> jax.Array:
-    return jax.numpy.stack(gp.predict(posterior, x), axis=1)
+    (mean, variance), kernel = gp.predict(posterior, x), posterior.kernel
+    assert isinstance(kernel, RegressionKernel)
+    return jax.numpy.stack([mean, variance + kernel.doubt_beyond(x)], axis=1)
 
 
 @compiled
@@ -94,8 +98,15 @@ def fit_target(
     y = problems.in_units(targets, centre, unit)
     rows = np.clip(scale_rows(columns.scaling, features), *columns.knots[[0, -1]])
     tuned = seeded_sample(len(y), np.clip(_TUNED_CELLS // rows.shape[1], *_TUNED_ROWS))
-    problem = problems.pose(rows[tuned], empty[tuned], y[tuned], columns)
-    kernel, noise, left_out, optimism = prior.design(problem)
+
+    def design(sample: np.ndarray) -> Design:
+        return prior.design(problems.pose(rows[sample], empty[sample], y[sample], columns))
+
+    kernel, noise, left_out, optimism = design(tuned)
+    errors = abs(y[tuned] - left_out[0]) / noise.deviation(empty[tuned], *left_out)
+    # The prior takes gross outliers for a sign of heavy tails, and would widen every interval.
+    if (gross := doubted[tuned] & strays(errors)).any():
+        kernel, noise, left_out, optimism = design(tuned := tuned[~gross])
     moments = np.empty((2, len(y)))
     if len(tuned) < len(y):  # The sample says which of the other rows are outliers.
         row_noise = noise.of_examples(y[tuned], empty[tuned], *left_out)

@@ -77,9 +77,13 @@ def test_left_out_scores_are_those_of_real_refits(rng):
 
 
 def test_giving_the_same_rows_twice_does_not_raise_alarms(rng):
-    x, fresh = rng.normal(size=(15, 5)), rng.normal(size=(100, 5))
-    model = OneClassGP().fit(x).partial_fit(x)
-    assert model.promised_rate_ == 1 / 16 and np.mean(model.predict(fresh) == -1) < 0.2
+    fresh, alarms = rng.normal(size=(100, 5)), []
+    for x in rng.normal(size=(10, 15, 5)):
+        model = OneClassGP().fit(x).partial_fit(x)
+        alarms.append(model.predict(fresh) == -1)
+        assert model.promised_rate_ == 1 / 16
+        assert (alarms[-1] == (OneClassGP().fit(x).predict(fresh) == -1)).all()
+    assert np.mean(alarms) < 0.12
 
 
 def test_units_and_offsets_do_not_matter(rng):
@@ -150,7 +154,8 @@ def batches(rng, count, size=5):
 def test_whole_groups_are_left_out(rng):
     (x, groups), (fresh, _) = batches(rng, 24), batches(rng, 100)
     grouped = OneClassGP().fit(x, groups=groups)
-    assert np.mean(OneClassGP().fit(rng.permutation(x)).predict(fresh) == -1) > 0.9
+    # Without their groups, these rows give ten times the promised rate.
+    assert np.mean(OneClassGP().fit(rng.permutation(x)).predict(fresh) == -1) > 0.5
     assert np.mean(grouped.predict(fresh) == -1) < 0.15
     assert_close(grouped.set_params(false_alarm_rate=0.01).promised_rate_, 1 / 25)
 
