@@ -72,8 +72,12 @@ def test_it_beats_peers_on_their_own_ground():
         forest, x[60:], y[60:]
     )
     x, y = load_diabetes(return_X_y=True)
-    ours, ridge = (each.fit(x[:60], y[:60]) for each in (GPRegressor(), BayesianRidge()))
-    assert rmse(ours, x[60:], y[60:]) < 1.03 * rmse(ridge, x[60:], y[60:])
+    sevenths = np.arange(len(y)) * 7 // len(y) == np.arange(7)[:, None]
+    ours, ridge = (
+        np.mean([rmse(model.fit(x[own], y[own]), x[~own], y[~own]) for own in sevenths])
+        for model in (GPRegressor(), BayesianRidge())
+    )
+    assert ours < 1.03 * ridge
 
 
 @pytest.mark.parametrize("signal", [0, 1])
