@@ -8,7 +8,7 @@ import numpy as np
 from benchmarks.datasets import anomaly_tables, letters, omniglot
 from jaxfew import priors
 
-STEPS = 12_000
+STEPS, BLUR, PENALTY = 5000, 0.25, 0.01
 # None of these has the source of a table in ADBench.
 TWO_CLASSES = (
     "ada appendicitis australian bupa cm1 dermatology_6 ecoli1 ecoli2 kc1 new_thyroid1 pc1 "
@@ -141,6 +141,25 @@ class Tables:
         return untidy(change(tables[self.rng.integers(len(tables))], self.rng), self.rng)
 
 
+class Restrained(priors.NoveltyPrior):
+    """Left free, the network learns to recognise the training tables and their telling columns.
+
+    So its inputs are blurred, and it pays for treating a table's columns differently.
+    """
+
+    def episode(self, table, rng):
+        if (found := super().episode(table, rng)) is None:
+            return None
+        statistics = found[0].statistics
+        blur = rng.normal(size=statistics.shape) + rng.normal(size=statistics.shape[1])
+        return found[0]._replace(statistics=statistics + np.float32(BLUR * blur)), *found[1:]
+
+    def loss(self, episode):
+        varies = episode[0].units > 0
+        own, _ = self.network(episode[0].statistics, varies)
+        return super().loss(episode) + PENALTY * own.var(axis=0, where=varies[:, None]).mean()
+
+
 def train(progress):
-    start, tables = priors.NoveltyPrior.create(jax.random.key(0)), Tables("training", "validation")
+    start, tables = Restrained.create(jax.random.key(0)), Tables("training", "validation")
     return priors.train(start, tables, steps=STEPS, learning_rate=4e-3, progress=progress)
