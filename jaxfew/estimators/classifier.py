@@ -31,7 +31,7 @@ from jaxfew.estimators.tables.preparation import FittedGP, check_kernel_and_scal
 from jaxfew.estimators.threshold import Threshold
 from jaxfew.gp.classes import Inference, average_label
 from jaxfew.gp.low_rank import LowRank
-from jaxfew.gp.margins import doubtful, label_margins
+from jaxfew.gp.margins import balanced_left_out, doubtful, label_margins
 from jaxfew.priors import ClassifierPrior
 
 _MOST_ENTRIES = 200_000_000  # Laplace and EP keep a square matrix for every class.
@@ -325,7 +325,7 @@ class ClassifierModel(TableEstimator[ClassifierState]):
         codes, optimism, margins = codes[sample], optimism[sample], np.full(len(repeats), np.nan)
         calibration = _calibrate(found, posterior, codes, counts, optimism)
         found = dataclasses.replace(found, calibration=calibration)
-        left_out = np.asarray(gp.leave_one_out(posterior)[0])[: len(codes)]
+        left_out = np.asarray(balanced_left_out(posterior))[: len(codes)]
         lead = label_margins(left_out - optimism, codes)
         warn_if_guessing(given.columns, codes, lead > 0)
         correct = (lead > 0)[counts[codes] > 1]

@@ -5,11 +5,36 @@ As in `scaling`, JAX and NumPy arrays are both accepted.
 
 from typing import Any
 
-from jaxtyping import Bool, Float, Int
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int
 
 from jaxfew import scaling
+from jaxfew.compiling import compiled
+from jaxfew.gp.posterior import Exact, Posterior
+from jaxfew.gp.prediction import leave_one_out
+from jaxfew.linalg import matmul
 
 _DEVIATIONS = 2.5
+
+
+@compiled
+def balanced_left_out(posterior: Posterior) -> Float[Array, "n *outputs"]:
+    """The means of `leave_one_out`, as if leaving a row out did not make its class rarer.
+
+    Under a wide kernel that alone decides, and useless columns seem far worse than chance.
+    """
+    means = leave_one_out(posterior)[0]
+    if not isinstance(posterior, Exact) or posterior._observed is None:
+        return means
+    whitener, real, y = (
+        posterior._whitener,
+        posterior._mask.astype(means.dtype),
+        posterior._observed.y,
+    )
+    # The total weight that each row's prediction gives to the other rows' labels.
+    total = 1 - matmul(matmul(whitener, real), whitener) / (jnp.sum(whitener**2, axis=0) + 1 - real)
+    own = (y - matmul(real, y) / real.sum()).T * real * total / jnp.maximum(real.sum() - 1, 1)
+    return means + own.T[posterior._slots]
 
 
 def label_margins(left_out: Float[Any, "n outputs"], labels: Int[Any, " n"]) -> Float[Any, " n"]:

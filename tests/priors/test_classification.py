@@ -10,8 +10,9 @@ from sklearn.metrics import log_loss
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from jaxfew import gp, kernels, priors, store
+from jaxfew import kernels, priors, store
 from jaxfew.estimators import GPClassifier
+from jaxfew.gp.margins import balanced_left_out
 from jaxfew.priors.classification import standardise, summarise
 from tests.checks import assert_close
 
@@ -55,7 +56,7 @@ def test_nothing_is_learned_from_pure_noise(rng):
     for _ in range(10):
         model = GPClassifier().fit(rng.normal(size=(60, 104)), y)
         loss = log_loss(y, model.predict_proba(rng.normal(size=(60, 104))))
-        with_labels_seen = gp.leave_one_out(model.state.posterior)[0][:60].argmax(axis=1) == y
+        with_labels_seen = balanced_left_out(model.state.posterior)[:60].argmax(axis=1) == y
         found.append((loss, model.left_out_accuracy_, with_labels_seen.mean()))
     loss, reported, naive = np.mean(found, axis=0)
     assert loss < np.log(3) + 0.04 and 0.25 < reported < 0.39 and naive > reported + 0.05
