@@ -99,7 +99,8 @@ def role(table: Table, name: str) -> str:
     if re.fullmatch(r"column \d+", name) and np.mean(column == "") > 0.5:
         return "ignored"  # Without a name, a few cells are remarks beside the table.
     if table.decimal in (".", None) and (values := cells.plain_numbers(column)) is not None:
-        return _numeric_role(values[~np.isinf(values)], words)
+        # Reading an infinite value will name its cell.
+        return "number" if np.isinf(values).any() else _numeric_role(values, words)
     sample = [cell for cell in cells.sample(column)[:200].tolist() if not cells.is_gap(cell)]
     if sample and all(cells.seconds(cell) is not None for cell in sample):
         return "date" if _is_clock(sample, words) else "number"

@@ -174,7 +174,8 @@ def test_errors_take_one_line_and_change_no_file(run, train, command, message):
     assert all(path.read_bytes() == content for path, content in before.items())
 
 
-def test_demo_in_its_own_process_with_a_private_cache(tmp_path):
+def test_demo_in_its_own_process_with_a_private_cache(tmp_path, monkeypatch):
+    monkeypatch.delenv("JAXFEW_CACHE")
     environment = os.environ | {"XDG_CACHE_HOME": str(tmp_path)}
     environment.pop("JAX_COMPILATION_CACHE_DIR", None)
     said = subprocess.check_output(
