@@ -205,8 +205,8 @@ def regression(
     data: arg.Data,
     output: arg.NewModel,
     target: Annotated[
-        str | None,
-        typer.Option(help="The column to predict, or several with commas between them."),
+        list[str] | None,
+        typer.Option(help="The column to predict. Repeatable."),
     ] = None,
     coverage: Annotated[
         float, typer.Option(help="The fraction of true values that the intervals are to hold.")
@@ -226,7 +226,8 @@ def regression(
     with command():
         if target is None and data.is_file():
             raise InputError("name the column to predict with --target")
-        _fit("regression", {"coverage": coverage, "scale": scale}, locals() | {"label": target})
+        label = target and ",".join(target)
+        _fit("regression", {"coverage": coverage, "scale": scale}, locals())
 
 
 @fit.command()

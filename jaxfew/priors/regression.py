@@ -71,12 +71,15 @@ def _read(search: _Search, problem: Problem) -> Design:
     return Design(kernel, noise, left_out, xp.exp(answer.optimism))
 
 
-def _evidence(search: _Search, views: Views, problem: Problem) -> tuple[Any, ...]:
+def _evidence(
+    search: _Search, views: Views, problem: Problem, doubted: Any = True
+) -> tuple[Any, ...]:
     """Its gradient; each derivative of the matrix times the weights; the matrix; its inverse."""
     xp, real = problem.y.__array_namespace__(), problem.mask.astype(problem.y.dtype)
     kernel, noise, left_out, _ = _read(search, problem)
     gram, derivatives = kernel.with_derivatives(views)
-    row_noise, both = noise.of_examples(problem.y, problem.empty, *left_out), real[:, None] * real
+    row_noise = noise.of_examples(problem.y, problem.empty, *left_out, doubted)
+    both = real[:, None] * real
     matrix = gram * both + xp.diag(row_noise * real + 1 - real)
     inverse = xp.linalg.inv(matrix) * both
     weights, diagonal = product(inverse, problem.y), xp.diagonal(inverse)
@@ -123,10 +126,12 @@ class RegressionPrior(Prior):
         """The default of `GPRegressor`."""
         return cls(shipped.load("regression"))
 
-    def design(self, problem: Problem) -> Design:
-        """The kernel and the noise for the result of `pose`."""
+    def design(self, problem: Problem, doubted: Any = True) -> Design:
+        """The kernel and the noise for the result of `pose`. Only `doubted` rows may be wrong."""
         xp, y = problem.y.__array_namespace__(), problem.y
-        step = functools.partial(self._step, Views.of(problem.rows, problem.knots), problem)
+        step = functools.partial(
+            self._step, Views.of(problem.rows, problem.knots), problem, doubted
+        )
         nothing = xp.zeros((3, _OWN * len(problem.shares) + _SHARED), y.dtype)
         answer = self._ask(problem, nothing, xp.zeros(_OVERALL, y.dtype))
         search = _Search(answer.mean, answer, (0 * y, 0 * y + 0.5))
@@ -162,9 +167,13 @@ class RegressionPrior(Prior):
             optimism=say * (0.2 + table[-1] / 2),
         )
 
-    def _step(self, views: Views, problem: Problem, search: _Search, done: Any) -> _Search:
+    def _step(
+        self, views: Views, problem: Problem, doubted: Any, search: _Search, done: Any
+    ) -> _Search:
         xp, now, rows = problem.y.__array_namespace__(), search.parameters, problem.mask.sum()
-        slope, pushes, matrix, inverse, left_out, surprises = _evidence(search, views, problem)
+        slope, pushes, matrix, inverse, left_out, surprises = _evidence(
+            search, views, problem, doubted
+        )
         pulled = product(inverse, pushes) / 2
         curvature = abs((pushes * pulled).sum(axis=0))
         seen = now / 3, xp.arcsinh(slope / xp.sqrt(curvature + 1e-4)), xp.log(curvature + 1e-3) / 4

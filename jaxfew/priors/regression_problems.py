@@ -58,12 +58,12 @@ def _tame(x: Table) -> Table:
     return np.clip(x, centre - reach, centre + reach)
 
 
-def target_units(y: PerRow) -> tuple[float, float]:
-    """A centre and a unit that wild targets do not affect.
+def target_units(y: PerRow, doubted: Any = True) -> tuple[float, float]:
+    """A centre and a unit that wild targets do not affect, if they are `doubted`.
 
     The unit's sign puts the longer tail on the right. It is 0 for a constant target.
     """
-    found = scaling.standardise(tame := _tame(y[:, None]))
+    found = scaling.standardise(tame := np.where(doubted, _tame(y[:, None])[:, 0], y)[:, None])
     sign = -1 if found(tame).sum() < -1e-6 else 1
     return float(found.centre[0]), sign * float(found.spread[0])
 

@@ -84,7 +84,10 @@ def train[Learned: "Prior"](
 
     def draw() -> PyTree:
         for _ in range(1000):
-            if (found := prior.episode(tables[int(rng.integers(len(tables)))], rng)) is not None:
+            table = tables[int(rng.integers(len(tables)))]
+            if isinstance(table, tuple) and len({len(each) for each in table}) > 1:
+                raise ValueError("a table (X, y) needs one entry in y for each row of X")
+            if (found := prior.episode(table, rng)) is not None:
                 return found
         raise ValueError("these tables give no episodes; they have too few rows of some kind")
 

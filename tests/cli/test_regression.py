@@ -116,3 +116,18 @@ def test_photos_in_subfolders_that_are_named_for_their_value(run):
     assert "has no value" in run("add", "model", "test", status=1).stderr
     Path("test/broken.png").write_text("no picture")
     assert run("predict", "model", "test/broken.png", status=1).stdout.startswith("item,value,low")
+
+
+def test_repeated_targets_their_units_and_new_categories(run, rng):
+    def write(name, unit, kinds):
+        x = rng.uniform(1, 2, 30)
+        weights = [f"{each:.3f} {unit}" for each in 2 * x]
+        columns = {"x": x, "kind": rng.choice(kinds, 30), "weight": weights, "cost": x**2}
+        pd.DataFrame(columns).to_csv(name, index=False)
+
+    write("kg.csv", "kg", ["yes", "no"]), write("lb.csv", "lb", ["Y", "N"])
+    run("fit", "regression", "kg.csv", "--target", "weight", "--target", "cost", "-o", "both")
+    found = run("predict", "both", "lb.csv")
+    assert found.stdout.startswith("item,weight_value,weight_low,weight_high,cost_value")
+    assert "'kind' has categories that the model never saw" in found.stderr
+    assert "in 'lb' here and in 'kg' before" in run("add", "both", "lb.csv", status=1).stderr

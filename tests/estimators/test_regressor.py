@@ -229,3 +229,20 @@ def test_photos(rng, tmp_path):
     assert covered(model, discs[30:], radii[30:]) >= 0.7
     store.save(model, tmp_path / "model")
     assert_close(store.load(tmp_path / "model").predict(discs, True), model.predict(discs, True), 0)
+
+
+@pytest.mark.parametrize("edge", [1.5, 1.7])
+def test_a_rare_regime_is_learned_and_not_taken_for_outliers(rng, edge):
+    x, noise = draw(rng, 60)[0], rng.normal(size=60)
+    x[:5, 0] = rng.uniform(edge, 2, 5)
+    model = GPRegressor().fit(x, 100 * (x[:, 0] > edge) + noise)
+    low, high = model.predict([[0, 0, 0], [1.9, 0, 0]])
+    assert abs(low) < 5 and high > 70
+
+
+def test_targets_in_a_frame_are_matched_by_name_and_durations_are_seconds(rng):
+    x, y = draw(rng)
+    targets = pd.DataFrame({"width": y, "took": pd.to_timedelta(100 + x[:, 2], unit="s")})
+    model = GPRegressor().fit(x[:40], targets[:40]).partial_fit(x[40:], targets.iloc[40:, ::-1])
+    assert_close(model.examples_.labels, np.column_stack([y, 100 + x[:, 2]]), 1e-6)
+    assert_close(GPRegressor().fit(x, targets["took"]).examples_.labels, 100 + x[:, 2], 1e-6)

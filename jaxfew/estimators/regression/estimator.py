@@ -21,6 +21,9 @@ from jaxfew.gp import residuals
 from jaxfew.kernels import RegressionKernel
 from jaxfew.priors import RegressionPrior
 from jaxfew.priors import regression_problems as problems
+from jaxfew.readers import Table, cells
+from jaxfew.readers.frames import is_frame, read_frame
+from jaxfew.readers.roles import named
 
 _NORMAL_WIDTH = statistics.NormalDist().inv_cdf(0.95)
 
@@ -60,7 +63,9 @@ def _as_targets(y: Any, rows: int) -> np.ndarray:
     if y is None:
         raise InputError("GPRegressor requires y to be passed, but the target y is None")
     try:
-        y = np.asarray(y).astype(float, casting="same_kind" if np.iscomplexobj(y) else "unsafe")
+        y = np.asarray(y)
+        y = y / np.timedelta64(1, "s") if y.dtype.kind == "m" else y
+        y = y.astype(float, casting="same_kind" if np.iscomplexobj(y) else "unsafe")
     except (TypeError, ValueError) as error:
         raise InputError(
             f"y must hold real numbers ({error}); for classes, use GPClassifier"
@@ -71,6 +76,19 @@ def _as_targets(y: Any, rows: int) -> np.ndarray:
         row = np.argwhere(~finite)[0, 0]
         raise InputError(f"y contains NaN or infinity in row {row}; leave that row out")
     return y
+
+
+def _by_name(y: Table, old: LabelledExamples) -> tuple[np.ndarray, LabelledExamples]:
+    """The targets in the model's order. The first examples give them the role of labels."""
+    roles, names = old.columns.roles, list(y.columns)
+    if y.named and not len(old.values):
+        columns = dataclasses.replace(
+            old.columns, given=roles | {n: "label" for n in names if n not in roles}
+        )
+        old = dataclasses.replace(old, columns=columns)
+    elif y.named and len(known := named(roles, "label")) == len(names) > 1:
+        names = y.require(known)
+    return np.column_stack([cells.numbers(y, name) for name in names]), old
 
 
 class RegressorModel(TableEstimator[RegressionState]):
@@ -188,7 +206,10 @@ class RegressorModel(TableEstimator[RegressionState]):
         self, old: LabelledExamples | None, X: Any, y: Any, confirmed: bool
     ) -> RegressionState:
         X = as_table(X)
-        y, old = _as_targets(y, len(X)), old or LabelledExamples.none_with(self._columns_of(X))
+        old = old or LabelledExamples.none_with(self._columns_of(X))
+        if is_frame(y):
+            y, old = _by_name(read_frame(y), old)
+        y = _as_targets(y, len(X))
         if len(old.values):
             if y[0].size != (count := old.labels[0].size):
                 raise InputError(f"y has {y[0].size} targets, but the model has {count}")

@@ -22,6 +22,7 @@ from jaxfew.priors.regression import Design
 
 # The kernel is tuned on a sample, which is smaller for wide tables.
 _TUNED_ROWS, _TUNED_CELLS = (200, 1000), 200_000
+_FEWEST_AGREEING = 3
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,7 +62,11 @@ class Regressor(FittedGP):
         """In the target's own units, for each predicted deviation. One example gives no bound."""
         if len(self.scores) == 1:
             return np.inf
-        return abs(self.unit) * half_width(self.scores[:: len(self.scores) // 20_000 + 1], coverage)
+        scores = self.scores[:: len(self.scores) // 20_000 + 1]
+        # Stray targets may be true, so the interval makes up for them as far as the others reach.
+        usual = len(scores) - strays(scores).sum()
+        raised = min(coverage * len(scores) / usual, usual / (usual + 1))
+        return abs(self.unit) * half_width(scores, max(coverage, raised))
 
 
 @compiled
@@ -93,14 +98,34 @@ def fit_target(
     targets: np.ndarray,
     doubted: np.ndarray,
 ) -> tuple[Regressor, gp.Posterior]:
-    """Only the rows that are `doubted` can be taken for outliers."""
-    (centre, unit), empty = problems.target_units(targets), np.isnan(features)
+    """Only `doubted` rows can be taken for outliers, and not those that predict each other."""
+    fit = functools.partial(_fit, prior, columns, features, targets)
+    robust, posterior = fit(doubted, np.zeros_like(doubted))
+    if (wrong := strays(robust.scores)).sum() >= _FEWEST_AGREEING:
+        trusting, other = fit(doubted & ~wrong, wrong)
+        before, after = (abs(each.left_out - targets)[wrong] for each in (robust, trusting))
+        if np.median(after / before) < 0.5:
+            return trusting, other
+    return robust, posterior
+
+
+def _fit(
+    prior: RegressionPrior,
+    columns: problems.ColumnScales,
+    features: np.ndarray,
+    targets: np.ndarray,
+    doubted: np.ndarray,
+    extreme: np.ndarray,
+) -> tuple[Regressor, gp.Posterior]:
+    """The kernel has to explain the `extreme` rows too. One confirmed row would only blur it."""
+    (centre, unit), empty = problems.target_units(targets, ~extreme), np.isnan(features)
     y = problems.in_units(targets, centre, unit)
     rows = np.clip(scale_rows(columns.scaling, features), *columns.knots[[0, -1]])
     tuned = seeded_sample(len(y), np.clip(_TUNED_CELLS // rows.shape[1], *_TUNED_ROWS))
 
     def design(sample: np.ndarray) -> Design:
-        return prior.design(problems.pose(rows[sample], empty[sample], y[sample], columns))
+        problem = problems.pose(rows[sample], empty[sample], y[sample], columns)
+        return prior.design(problem, ~extreme[sample])
 
     kernel, noise, left_out, optimism = design(tuned)
     errors = abs(y[tuned] - left_out[0]) / noise.deviation(empty[tuned], *left_out)
@@ -109,7 +134,7 @@ def fit_target(
         kernel, noise, left_out, optimism = design(tuned := tuned[~gross])
     moments = np.empty((2, len(y)))
     if len(tuned) < len(y):  # The sample says which of the other rows are outliers.
-        row_noise = noise.of_examples(y[tuned], empty[tuned], *left_out)
+        row_noise = noise.of_examples(y[tuned], empty[tuned], *left_out, doubted[tuned])
         sample = _posterior(kernel, rows[tuned], y[tuned], row_noise)
         moments = in_batches(functools.partial(_moments, sample), np.asarray, rows).T
     moments[:, tuned] = left_out

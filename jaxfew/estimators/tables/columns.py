@@ -104,7 +104,7 @@ class Columns:
             warnings.warn(text, stacklevel=5)
         given = _guess_roles(X, labelled, by_position)
         names = roles.named(given, *roles.LEARNED)
-        units = {
+        units = {name: unit for name, unit in X.units.items() if unit} | {
             name: unit
             for name in roles.named(given, "number")
             if (unit := cells.measurements(X, name)[1])

@@ -1,16 +1,19 @@
 """Numbers from the columns of a table, or from images in subfolders that are named for theirs."""
 
+import itertools
+
 import numpy as np
 
 from jaxfew import metrics
 from jaxfew.errors import InputError
 from jaxfew.estimators.regression.estimator import RegressorModel
-from jaxfew.readers import cells
+from jaxfew.readers import Table, cells
 from jaxfew.readers.roles import LEARNED, named
-from jaxfew.readers.table import quote_all
+from jaxfew.readers.table import check_unit, quote_all
 from jaxfew.service import sentences
 from jaxfew.service.batches import Batch, Files, Rows
 from jaxfew.service.formats import shown
+from jaxfew.service.notes import note
 from jaxfew.service.results import Answers, Cells, Count, Evaluation, Predictions, Seen
 from jaxfew.service.task import Addition, Task
 
@@ -23,7 +26,8 @@ def _subfolder_values(batch: Files) -> np.ndarray:
     return np.array([[next(iter(cells.readings(name).values()))] for name in names])
 
 
-def _column_values(batch: Rows) -> np.ndarray:
+def _column_values(batch: Rows, units: dict[str, str]) -> np.ndarray:
+    """`units` holds those of the targets so far, and gets any that it lacks."""
     names = named(batch.assigned, "label")
     if batch.label and batch.label not in names:
         names = [batch.label] if batch.table.find(batch.label) else batch.label.split(",")
@@ -33,7 +37,10 @@ def _column_values(batch: Rows) -> np.ndarray:
     for name in names:
         if not cells.holds_numbers(batch.table, name):
             raise InputError(f"column {name!r} holds no numbers; for classes, use `fit classifier`")
-    return np.column_stack([cells.numbers(batch.table, name) for name in names])
+    values, found = zip(*(cells.measurements(batch.table, name) for name in names), strict=True)
+    for name, unit in zip(names, found, strict=True):
+        check_unit(name, unit, units.setdefault(name, unit))
+    return np.column_stack(values)
 
 
 class Regression(Task[RegressorModel]):
@@ -42,7 +49,15 @@ class Regression(Task[RegressorModel]):
 
     def targets(self, batch: Batch) -> np.ndarray:
         """A column for each target, with NaN for an empty cell."""
-        found = _subfolder_values(batch) if isinstance(batch, Files) else _column_values(batch)
+        if isinstance(batch, Files):
+            found = _subfolder_values(batch)
+        else:  # A new model takes its units from the rows that it is given.
+            units = (
+                dict(self.learner.examples_.columns.units)
+                if self.model.is_fitted
+                else batch.X.units
+            )
+            found = _column_values(batch, units)
         if self.model.is_fitted and found.shape[1] != (count := len(self.target_names)):
             raise InputError(f"the model has {count} targets, and the data has {found.shape[1]}")
         return found
@@ -67,6 +82,10 @@ class Regression(Task[RegressorModel]):
         return batch
 
     def answer(self, seen: Seen, batch: Batch, explain: bool) -> Answers:
+        if isinstance(seen, Table) and (known := self.learner.examples_.columns).is_category.any():
+            new = known.is_category & (known.read(seen, self.name) < 0).any(axis=0)
+            for name in itertools.compress(known.names, new):
+                note(f"column {name!r} has categories that the model never saw, taken as empty")
         values, widths = np.atleast_3d(self.learner.estimate(seen, self.learner.coverage))
         intervals = np.stack([values, values - widths, values + widths], axis=-1)
         titles = (self._titles(each, "{name}_{title}") for each in ("value", "low", "high"))
@@ -120,10 +139,11 @@ class Regression(Task[RegressorModel]):
             each.reshape(count, -1)[trusted].T
             for each in (model.examples_.labels, model.left_out_predictions_)
         )
+        others = ", less the suspects" * (len(trusted) < count)
         for title, truth, guess in zip(self._titles("Left-out RMSE"), truths, guesses, strict=True):
             error = metrics.root_mean_squared_error(truth, guess)
             lines.append(
-                f"{title}, on the rows it was tuned on: {error:.4g}, "
+                f"{title}, on the rows it was tuned on{others}: {error:.4g}, "
                 f"against {truth.std():.4g} for their mean"
             )
         return [*lines, self.promise()]
