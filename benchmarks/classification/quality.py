@@ -68,12 +68,11 @@ def few_shot():
     Accuracy in percent / log loss, with 20, 8 and 4 draws and up to 2,000 test rows each. All
     methods get the raw features. The SVM has a 3 x 3 grid with three folds and Platt scaling,
     except at one example per class, where it has no log loss. "GP" is scikit-learn's, tuned only up
-    to 100 rows. jaxfew's priors and link were chosen on these three sets and scikit-learn's digits
-    and wine, with other draws.
+    to 100 rows. jaxfew's prior was trained on none of these sets.
 
     The calibration error is jaxfew's (top label, 15 bins of equal mass): the mean over draws, and
-    with the draws pooled. The aim is under 0.05 from five examples up. It is **missed at five**,
-    where 50 to 180 left-out rows are too few to pin down one model's accuracy.
+    with the draws pooled. The aim is under 0.05 from five examples up, which is **missed on
+    Alphadigits**.
     """
     warnings.simplefilter("ignore")
     print_header("Data", "Per class", *METHODS, "Calibration error", "Pooled")

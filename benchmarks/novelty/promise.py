@@ -103,7 +103,8 @@ def untidy_tables():
     scores up to 500 other normal rows and 200 anomalies. The faults are in the training rows. For
     empty categories, up to four columns with at most five values become categories, in the tables
     that have any, and new rows have gaps too. "Of clean" compares the catches with those from the
-    same rows without the fault. Every third table was held out while the rules were chosen.
+    same rows without the fault. Every third table was held out while the rules were chosen; the
+    prior has a split of its own, and was trained on two thirds of both parts.
     """
     measures = "False alarms", "Caught", "Of clean"
     print_header("Rows", "Training data", *measures, *(f"{each}, held out" for each in measures))

@@ -105,13 +105,18 @@ def compare(collection, draws, target, every=1):
 def oddbench():
     """OddBench
 
-    Mean ROC AUC over the tables. The default prior was neither trained nor chosen on the "unseen"
-    third of them; "seen" is every eighth of the others. There are two draws of 15 rows from each
-    table, and one at the other sizes. "Hidden" is the share of anomalies among the training rows,
-    for which at most half of a table's anomalies are used. Each draw scores up to 750 other normal
-    rows and 250 anomalies. Peers get standardised columns and their default settings. The lead is
-    in points over the peer with the best mean, with its standard error over the tables. The second
-    table counts the losses to that peer.
+    Mean ROC AUC over the tables. The default prior was not trained on the "unseen" third of them,
+    but that third was scored twice: a first prior fell short there, and its successor was then
+    chosen on other tables. "Seen" is every eighth of the others. There are two draws of 15 rows
+    from each table, and one at the other sizes. "Hidden" is the share of anomalies among the
+    training rows, for which at most half of a table's anomalies are used. Each draw scores up to
+    750 other normal rows and 250 anomalies. Peers get standardised columns and their default
+    settings. The lead is in points over the peer with the best mean, with its standard error over
+    the tables. The second table counts the losses to that peer.
+
+    With 5% hidden anomalies the detector **loses**, since those that form a tight cluster look
+    like a second kind of normal row. At 15 rows, setting suspects aside costs more false alarms
+    than are promised.
     """
     compare("oddbench", {15: 2, 100: 1, 700: 1}, target=4, every=8)
 
