@@ -88,7 +88,7 @@ def test_padded_jax_arrays_get_the_same_design(rng, float64):
     padded = problems.Problem(
         *(jnp.pad(each, [(0, n) for n in own]) for each, own in zip(problem, room, strict=True))
     )
-    expected, found = prior.design(problem), jax.jit(prior.design)(padded)
+    expected, found = prior.design(problem), jax.jit(lambda own: prior.design(own))(padded)
     assert_close(found.kernel.gammas[:, :3], expected.kernel.gammas, 1e-6)
     assert_close(found.noise.level, expected.noise.level, 1e-6)
     assert_close(found.left_out[0][:15], expected.left_out[0], 1e-6)
