@@ -97,12 +97,13 @@ class Bulk:
         from pyarrow import csv
 
         layout, quoted = self.layout, b'"' in content
+        special = f'{self.separator} "', '""""'  # A quote after a space, and a ditto mark.
         # A repeated header shows only as text among numbers.
         if (
             last
             or not self.measured
             or self.separator == " "
-            or (quoted and f'{self.separator} "'.encode() in content)
+            or (quoted and any(each.encode() in content for each in special))
         ):
             return []
         fields = list(map(str, range(layout.pattern.fields)))

@@ -74,9 +74,9 @@ def _whole_lines(file: IO[str], size: int, more: int = 1) -> str:
     return text
 
 
-def _split(text: str, separator: str, before: int) -> tuple[list[Line], int]:
-    """The lines that hold something, and the number of the last line."""
-    found, fields, source = [], 0, io.StringIO(text, newline="")
+def _split(text: str, separator: str, before: int, fields: int = 0) -> tuple[list[Line], int]:
+    """The lines that hold something, and the number of the last. `fields` is the usual count."""
+    found, source = [], io.StringIO(text, newline="")
     number, blanks = before, separator + " \r\n"
     for line in source:
         first = number = number + 1
@@ -171,11 +171,11 @@ def _blocks(pieces: Iterator[tuple[bytes, bool]], hints: Hints) -> Iterator[Bloc
     yield bulk.alike(block)
     for content, last, tables in bulk.ahead(pieces):
         for table in tables:
-            yield Block(dataclasses.replace(table, rows=table.rows + number + 1), {})
+            yield (block := Block(dataclasses.replace(table, rows=table.rows + number + 1), {}))
             number += len(table)
         if not tables:
-            lines, number = _split(content.decode(), separator, number)
-            yield bulk.alike(layout.block(lines, last))
+            lines, number = _split(content.decode(), separator, number, layout.pattern.fields)
+            yield (block := bulk.alike(layout.block(lines, last, block.table)))
 
 
 def read_text(path: Path, hints: Hints, size: int, limit: int | None) -> Iterator[Block]:

@@ -13,7 +13,7 @@ from jaxfew.errors import InputError
 from jaxfew.readers import cells
 from jaxfew.readers.headers import find_top
 from jaxfew.readers.lines import Comparison, Grid, Line, Pattern
-from jaxfew.readers.table import TEXT, Table, check_size, quote_all
+from jaxfew.readers.table import TEXT, Table, as_text, check_size, quote_all
 
 _SPACED = re.compile(r"[-+.\deE]+(?: +[-+.\deE]+)+")
 _MOST_AROUND = 2000  # Lines above the table, or below it.
@@ -123,6 +123,17 @@ def _blank_lines(lines: Sequence[Line]) -> list[str]:
     return [f"passed over blank lines above row {quote_all(below)}"] * bool(below)
 
 
+def _without_ditto_marks(table: Table, before: Table | None) -> Table:
+    for name, column in table.columns.items():
+        if (ditto := column == '"').any():
+            if before and ditto[0]:
+                column[0] = as_text(before.columns[name][-1])
+            above = np.maximum.accumulate(np.where(ditto, 0, np.arange(len(column))))
+            table.columns[name] = column[above]
+            table = table.noting(f'read " in column {name!r} as the cell above it')
+    return table
+
+
 @dataclasses.dataclass(frozen=True)
 class Layout:
     """What the top of a table says about all of its rows."""
@@ -169,18 +180,10 @@ class Layout:
 
     def table(self, columns: Sequence[np.ndarray], rows: np.ndarray) -> Table:
         named = self.header is not None
-        table = Table.from_columns(
-            self.names, columns, rows=rows, named=named, decimal=self.decimal
-        )
-        for name, column in table.columns.items():
-            if column.dtype == TEXT and (ditto := column == '"')[1:].any():
-                above = np.maximum.accumulate(np.where(ditto, 0, np.arange(len(rows))))
-                table.columns[name] = column[above]
-                table = table.noting(f'read " in column {name!r} as the cell above it')
-        return table
+        return Table.from_columns(self.names, columns, rows=rows, named=named, decimal=self.decimal)
 
-    def block(self, lines: list[Line], last: bool) -> Block:
-        """The rows among lines that continue the table."""
+    def block(self, lines: list[Line], last: bool, before: Table | None = None) -> Block:
+        """The rows among lines that continue the table, of which `before` is the part above."""
         end = _footer_start(lines, self.pattern) if last else len(lines)
         check_size(end, len(self.used))
         size = max(self.used, default=-1) + 1
@@ -193,6 +196,7 @@ class Layout:
                 rows if size == len(self.used) else np.array(rows, object)[:, self.used]
             )
         table = self.table(list(texts.T), np.array([line.number for line in lines[:end]], int))
+        table = _without_ditto_marks(table, before)
         repeated = np.array([line.cells == self.header for line in lines[:end]], bool)
         table = table.keep(~repeated, "it repeats the header")
         # A row may stop early only where the remaining columns are mostly empty.

@@ -219,6 +219,14 @@ def test_ditto_marks_swallow_no_row(read):
     assert found.text("site").tolist() == ["north"] * 3 + ["south"] * 2
 
 
+@pytest.mark.parametrize("mark", ['"', '""""'])
+def test_ditto_marks_reach_across_the_blocks_of_a_large_file(tmp_path, mark):
+    lines = (f"{mark if row % 700 else row // 700}\t{row / 8}\t{row % 11}\n" for row in range(9000))
+    (path := tmp_path / "a.tsv").write_text("lot\ta\tb\n" + "".join(lines))
+    found = table.Table.stack([*read_blocks(path, cells=1000)])
+    assert (cells.numbers(found, "lot") == np.arange(9000) // 700).all()
+
+
 def workbook(*rows):
     book = openpyxl.Workbook()
     for row in rows:
