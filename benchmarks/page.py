@@ -14,6 +14,7 @@ CHAPTERS = {
         "core.waiting.commands",
         "core.reading.table_reading",
         "core.speed.core_speed",
+        "core.sweeps.small_sweeps",
         "novelty.speed.novelty_speed",
         "novelty.speed.warm_fits",
         "classification.speed.classifier_speed",

@@ -11,11 +11,14 @@ from jax.lax.linalg import triangular_solve
 from jaxtyping import Array, Bool, Float
 
 from jaxfew.batching import map_chunks
+from jaxfew.small_factors import inverse_factors
 
 Square = Float[Array, "n n"]
 
 _SMALLEST_BAND = 256
-_CACHED_ENTRIES = 2**17
+_CACHED_ENTRIES = 2**18
+_FEWEST_STACKED = 64
+_LARGEST_STACKED = 128
 _LARGEST_JITTER = 2e-2
 
 
@@ -162,35 +165,63 @@ def _solve_one(matrix: Square, b: Array, real: Array, cancelled: Array, smallest
     return Solved(solution, whitener, jnp.sum(whitener**2, axis=0), log_density, jitter)
 
 
-@jax.custom_batching.custom_vmap
-def _solve_batchable(matrix: Square, b: Array, real: Array, cancelled: Array) -> Solved:
-    return _solve_one(matrix, b, real, cancelled, smallest=512)
+def _solve_each(systems: tuple[Array, ...], smallest: int = 512) -> Solved:
+    return jax.vmap(functools.partial(_solve_one, smallest=smallest))(*systems)
 
 
-@_solve_batchable.def_vmap
-def _solve_many(count: int, batched: list[bool], *systems: Array) -> tuple[Solved, Solved]:
-    """A CPU solves a few systems at a time: fresh memory costs more than the arithmetic."""
-    systems = tuple(
-        each if mapped else jnp.broadcast_to(each, (count, *each.shape))
-        for each, mapped in zip(systems, batched, strict=True)
+def _solve_by_products(systems: tuple[Array, ...]) -> Solved:
+    """Many small systems at once. If rounding would show in any, LAPACK solves them all."""
+    matrices, b, _, cancelled = systems
+    whitener = inverse_factors(matrices)
+    whitened, inverse_diagonal = matmul(whitener, b), jnp.sum(whitener**2, axis=1)
+    log_root = -jnp.sum(jnp.log(jnp.linalg.diagonal(whitener)), axis=1)
+    log_density = -0.5 * jnp.sum(whitened**2, axis=(1, 2)) - b.shape[2] * log_root
+    solution, jitter = matmul(whitened.mT, whitener).mT, jnp.zeros_like(log_root)
+    inflation = inverse_diagonal * (jnp.linalg.diagonal(matrices) + cancelled.reshape(len(b), -1))
+    return jax.lax.cond(
+        jnp.all(inflation**2 * jnp.finfo(matrices.dtype).eps < 0.5),
+        lambda: Solved(solution, whitener, inverse_diagonal, log_density, jitter),
+        lambda: _solve_each(systems),
     )
 
-    def together(systems: tuple[Array, ...], smallest: int = 512) -> Solved:
-        return jax.vmap(functools.partial(_solve_one, smallest=smallest))(*systems)
+
+@jax.custom_batching.custom_vmap
+def _solve_stack(*systems: Array) -> Solved:
+    """A CPU solves a few systems at a time: fresh memory costs more than the arithmetic."""
+    count, rows, _ = systems[0].shape
+    size = _CACHED_ENTRIES // rows**2
+    if count == 1:
+        alone = _solve_one(*(each[0] for each in systems), smallest=512)
+        return jax.tree.map(lambda part: part[None], alone)
 
     def in_chunks(systems: tuple[Array, ...]) -> Solved:
+        if count >= _FEWEST_STACKED and rows <= _LARGEST_STACKED:
+            return map_chunks(_solve_by_products, systems, size)
+        if count <= size or size == 0:
+            return _solve_each(systems)
         # Above 32 rows, BLAS starts threads of its own, which fight with XLA's.
-        return map_chunks(functools.partial(together, smallest=32), systems, size)
+        return map_chunks(functools.partial(_solve_each, smallest=32), systems, size)
 
-    size, all_batched = _CACHED_ENTRIES // systems[0].shape[-1] ** 2, Solved(*[True] * 5)  # type: ignore[arg-type]
-    if count <= size or size == 0:
-        return together(systems), all_batched
-    return jax.lax.platform_dependent(systems, cpu=in_chunks, default=together), all_batched
+    return jax.lax.platform_dependent(systems, cpu=in_chunks, default=_solve_each)
+
+
+@_solve_stack.def_vmap
+def _join_stacks(count: int, batched: list[bool], *systems: Array) -> tuple[Solved, Solved]:
+    """Every `vmap`, however deep, only makes the stack longer."""
+    stacks = [
+        each if mapped else jnp.broadcast_to(each, (count, *each.shape))
+        for each, mapped in zip(systems, batched, strict=True)
+    ]
+    outer = stacks[0].shape[:2]
+    solved = _solve_stack(*(jax.lax.collapse(each, 0, 2) for each in stacks))
+    parts = jax.tree.map(lambda part: part.reshape(outer + part.shape[1:]), solved)
+    return parts, jax.tree.map(lambda _: True, parts)
 
 
 @jax.custom_jvp
 def _solve(matrix: Square, b: Array, real: Array, cancelled: Array) -> Solved:
-    return _solve_batchable(matrix, b, real, cancelled)
+    solved = _solve_stack(matrix[None], b[None], real[None], cancelled[None])
+    return jax.tree.map(lambda part: part[0], solved)
 
 
 @_solve.defjvp

@@ -25,6 +25,7 @@ CALLS = {
     **{f"kernels.{name}": "bins query_bins" for name in ("Intersection", "ChiSquared", "ExpChi2")},
     "gp.regress": "kernel x y",
     "gp.regress_gram": "gram y",
+    "gp.noise_path": "kernel x y prior",
     "gp.infer_gram": "gram y",
     "gp.predict": "posterior queries",
     "gp.predict_mean": "posterior queries",

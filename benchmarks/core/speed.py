@@ -3,7 +3,6 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
-import scipy.linalg
 from scipy.spatial.distance import cdist
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF, ConstantKernel, WhiteKernel
@@ -111,50 +110,14 @@ def histogram_grams():
     compare("Chi-squared Gram", "float32", lambda: kernels.ChiSquared()(*data), peers, 20)
 
 
-def width_sweep():
-    import tinygp
-
-    x, gammas = normal(100, 8), np.geomspace(0.01, 10, 256)
-    y, identity = np.sin(x[:, 0]), np.eye(100)
-
-    def numpy_loop():
-        squares, errors = cdist(x, x, "sqeuclidean"), []
-        for gamma in gammas:
-            factor, _ = scipy.linalg.lapack.dpotrf(np.exp(-gamma * squares) + NOISE * identity)
-            root, _ = scipy.linalg.lapack.dtrtri(factor)
-            errors.append(np.mean((root @ (y @ root) / (root**2).sum(axis=1)) ** 2))
-        return np.array(errors)
-
-    def with_tinygp(gamma):
-        distance = tinygp.kernels.L2Distance()
-        kernel = tinygp.kernels.ExpSquared((2 * gamma) ** -0.5, distance)
-        root = tinygp.GaussianProcess(kernel, x, diag=NOISE).solver.solve_triangular(identity)
-        return jnp.mean((root.T @ (root @ y) / (root**2).sum(axis=0)) ** 2)
-
-    def ours(gamma):
-        mean, _ = gp.leave_one_out(gp.regress(kernels.Gaussian(gamma), x, y, NOISE))
-        return jnp.mean((mean - y) ** 2)
-
-    for precision in precisions():
-        theirs, run = jax.jit(jax.vmap(with_tinygp)), jax.jit(jax.vmap(ours))
-        with jax.default_matmul_precision("highest"):
-            peers = time_peers(NumPy=numpy_loop, tinygp=lambda f=theirs: f(gammas))
-        compare("256 widths by leave-one-out", precision, lambda f=run: f(gammas), peers, 2)
-
-
 def core_speed():
     """Kernels and regression
 
-    Why targets are missed:
-
-    - **Evidence and gradient.** XLA allocates its temporaries afresh at each call, and pays for
-      their page faults. JAX 0.12 also runs LAPACK on one thread.
-    - **256 widths.** The factorisations and triangular solves alone take most of the time, in
-      tinygp as in jaxfew, which also checks each matrix for jitter.
+    The evidence misses its target because XLA allocates its temporaries afresh at each call, and
+    pays for their page faults. JAX 0.12 also runs LAPACK on one thread.
     """
     print_header(*HEADER)
     small_tasks()
     evidence_gradient()
     large_variance()
     histogram_grams()
-    width_sweep()

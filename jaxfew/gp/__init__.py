@@ -16,6 +16,7 @@ from jaxfew.gp.intersection import SortedFeatures, regress_intersection
 from jaxfew.gp.laplace_approximation import laplace, laplace_gram
 from jaxfew.gp.likelihoods import GaussianNoise, Likelihood, Logistic, Poisson, Probit, StudentT
 from jaxfew.gp.low_rank import Condensed, regress_low_rank
+from jaxfew.gp.noises import NoisePath, noise_path
 from jaxfew.gp.normal import probit_ratio
 from jaxfew.gp.posterior import Posterior
 from jaxfew.gp.prediction import (
@@ -38,6 +39,7 @@ __all__ = [
     "GaussianNoise",
     "Likelihood",
     "Logistic",
+    "NoisePath",
     "Poisson",
     "Posterior",
     "Probit",
@@ -57,6 +59,7 @@ __all__ = [
     "left_out_log_probability",
     "log_explained_variance",
     "log_probability_highest",
+    "noise_path",
     "one_against_all",
     "predict",
     "predict_classes",

@@ -39,18 +39,17 @@ class _Problem(NamedTuple):
     def derivatives(self, weights: Vector) -> tuple[Vector, Vector]:
         return slope_and_curvature(self.log_likelihoods, matmul(self.gram, weights))
 
+    def scaled(self, root: Vector) -> Square:
+        """B = I + S K S, where S holds the roots of the curvatures."""
+        return linalg.add_diagonal(root[:, None] * self.gram * root, 1.0)
+
 
 class _Newton(NamedTuple):
     weights: Vector
     root: Vector
-    factor: Square
     error: Array
     converged: Array
     steps: Array
-
-    def shrink(self, vector: Vector) -> Vector:
-        """(K + W^-1)^-1 vector, where W holds the curvatures."""
-        return self.root * cho_solve((self.factor, True), self.root * vector)
 
 
 def _find_mode(problem: _Problem) -> _Newton:
@@ -59,11 +58,10 @@ def _find_mode(problem: _Problem) -> _Newton:
     def step(state: _Newton) -> _Newton:
         slope, curvature = problem.derivatives(state.weights)
         root = sites.site_root(jnp.abs(curvature))  # So that a step also climbs where it is convex.
-        factor, _ = linalg.cholesky(linalg.add_diagonal(root[:, None] * gram * root, 1.0))
-        state = state._replace(root=root, factor=factor)
         # Solving for the change, not the new weights, lets each step mend earlier rounding.
         residual = slope - state.weights
-        change = residual - state.shrink(matmul(gram, residual))
+        solved = linalg.solve(problem.scaled(root), (root * matmul(gram, residual))[:, None])
+        change = residual - root * solved.solution[:, 0]
         latent, moved = matmul(gram, state.weights), matmul(gram, change)
         lengths = jnp.array(_LENGTHS, gram.dtype)
         values = jax.vmap(
@@ -76,13 +74,13 @@ def _find_mode(problem: _Problem) -> _Newton:
         stalled = (error >= state.error) & (gain < jnp.sqrt(epsilon) * size)
         converged = (error <= jnp.sqrt(epsilon)) | stalled
         weights = state.weights + length * change
-        return _Newton(weights, root, factor, error, converged, state.steps + 1)
+        return _Newton(weights, root, error, converged, state.steps + 1)
 
     def unfinished(state: _Newton) -> Array:
         return ~state.converged & (state.steps < _MOST_STEPS) & ~jnp.isnan(state.error)
 
     zeros, infinite = jnp.zeros_like(problem.y), jnp.array(jnp.inf, gram.dtype)
-    start = _Newton(zeros, zeros, jnp.zeros_like(gram), infinite, jnp.array(False), jnp.array(0))
+    start = _Newton(zeros, zeros, infinite, jnp.array(False), jnp.array(0))
     return jax.lax.while_loop(unfinished, step, start)
 
 
@@ -91,7 +89,7 @@ def _laplace(gram: Square, y: Vector, likelihood: Likelihood, mask: Mask) -> sit
     mode = _find_mode(jax.lax.stop_gradient(problem))
 
     def solve_tangent(jacobian: Callable[[Vector], Vector], vector: Vector) -> Vector:
-        """The Jacobian is I + W K = S B S^-1, and Newton's last step left B's factor.
+        """The Jacobian is I + W K = S B S^-1, with S from Newton's last step.
 
         Solving it by a difference, as the steps do, would cancel for a large kernel.
         """
@@ -100,7 +98,7 @@ def _laplace(gram: Square, y: Vector, likelihood: Likelihood, mask: Mask) -> sit
             matrix = linalg.add_diagonal(curvature[:, None] * gram, 1.0)
             solvers = [lambda _, b, own=own: jnp.linalg.solve(own, b) for own in (matrix, matrix.T)]
             return jax.lax.custom_linear_solve(jacobian, vector, *solvers)
-        factor = mode.factor, True
+        factor = linalg.cholesky(jax.lax.stop_gradient(problem).scaled(mode.root))[0], True
         return jax.lax.custom_linear_solve(
             jacobian,
             vector,
