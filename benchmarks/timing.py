@@ -1,5 +1,6 @@
 """Time jaxfew and its peers in one run, after checking that they agree."""
 
+import compileall
 import contextlib
 import os
 import subprocess
@@ -20,6 +21,8 @@ _LONG = 8.0  # A peer that takes longer than this is run once per thread setting
 
 def timed_process(folder, *arguments):
     """The wall time of a process whose compile cache is in `folder`, and its output."""
+    # Installed packages have their bytecode, and a checkout may be set to write none.
+    compileall.compile_dir(Path(__file__).parent.parent / "jaxfew", quiet=1)
     settings = {"PYTHONPATH": str(Path(__file__).parent.parent), "XDG_CACHE_HOME": str(folder)}
     settings["HF_HOME"] = os.environ.get("HF_HOME", str(Path.home() / ".cache" / "huggingface"))
     command, start = [sys.executable, *map(str, arguments)], time.perf_counter()

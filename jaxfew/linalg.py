@@ -19,7 +19,7 @@ _SMALLEST_BAND = 256
 _CACHED_ENTRIES = 2**18
 _FEWEST_STACKED = 64
 _LARGEST_STACKED = 128
-_LARGEST_JITTER = 2e-2
+LARGEST_JITTER = 2e-2
 
 
 def matmul(a: Array, b: Array) -> Array:
@@ -117,7 +117,7 @@ def cholesky(
 
     def retry(state: tuple[Square, Array]) -> Array:
         factor, level = state
-        return ~healthy(factor) & (10 * level < _LARGEST_JITTER) & jnp.isfinite(scale)
+        return ~healthy(factor) & (10 * level < LARGEST_JITTER) & jnp.isfinite(scale)
 
     def climb(state: tuple[Square, Array]) -> tuple[Square, Array]:
         level = 10 * jnp.maximum(state[1], epsilon)
@@ -179,7 +179,7 @@ def _solve_by_products(systems: tuple[Array, ...]) -> Solved:
     solution, jitter = matmul(whitened.mT, whitener).mT, jnp.zeros_like(log_root)
     inflation = inverse_diagonal * (jnp.linalg.diagonal(matrices) + cancelled.reshape(len(b), -1))
     return jax.lax.cond(
-        jnp.all(inflation**2 * jnp.finfo(matrices.dtype).eps < 0.5),
+        jnp.all(inflation**2 * jnp.finfo(matrices.dtype).eps < 0.05),
         lambda: Solved(solution, whitener, inverse_diagonal, log_density, jitter),
         lambda: _solve_each(systems),
     )

@@ -75,3 +75,39 @@ def test_a_healthy_batch_is_factorised_once(monkeypatch):
     jax.block_until_ready(jax.vmap(linalg.cholesky)(jnp.stack([jnp.eye(3)] * 4)))
     jax.effects_barrier()
     assert len(calls) == 4
+
+
+@pytest.mark.parametrize("size", [1, 5, 21])
+def test_a_stack_of_small_systems_matches_numpy_without_lapack(rng, size, monkeypatch):
+    monkeypatch.setattr(jax.lax.linalg, "cholesky", lambda matrix, **_: matrix * jnp.nan)
+    matrices = np.array([positive_definite(rng, size) for _ in range(72)]).reshape(9, 8, size, size)
+    b, inverses = rng.normal(size=(8, size, 2)), np.linalg.inv(matrices)
+    solved = jax.jit(jax.vmap(jax.vmap(linalg.solve), (0, None)))(matrices, b)
+    jax.clear_caches()  # Nothing that was traced with the broken factorisation may stay.
+    assert_close(solved.whitener, np.linalg.inv(np.linalg.cholesky(matrices)))
+    assert_close(solved.solution, inverses @ b)
+    assert_close(solved.inverse_diagonal, np.linalg.diagonal(inverses))
+    misfit = np.sum(b * (inverses @ b), axis=(2, 3))
+    assert_close(solved.log_density, -misfit / 2 - np.linalg.slogdet(matrices)[1])
+
+
+@pytest.mark.parametrize("dtype", [jnp.float32, jnp.float64])
+def test_a_stack_keeps_the_jitter_ladder_and_its_failures_apart(rng, dtype):
+    matrices = np.array([positive_definite(rng, 10) for _ in range(64)], dtype)
+    matrices[3], matrices[7], b = 1, 2 - np.eye(10), np.ones((10, 1), dtype)
+    solved = jax.jit(jax.vmap(linalg.solve, (0, None)))(matrices, b)
+    assert solved.jitter[3] == linalg.solve(matrices[3], b).jitter > 0
+    assert np.flatnonzero(np.isnan(solved.log_density)).tolist() == [7]
+    assert np.flatnonzero(solved.jitter).tolist() == [3, 7]
+    np.testing.assert_allclose(solved.solution[8:], np.linalg.solve(matrices[8:], b), atol=1e-5)
+
+
+def test_a_stack_is_as_exact_as_lapack_near_singular_matrices(rng):
+    squares = np.subtract.outer(*[rng.normal(size=32)] * 2) ** 2
+    grams, b = np.exp(-np.geomspace(0.01, 3, 64)[:, None, None] * squares), np.ones((32, 1), "f")
+    stacked, single = jax.jit(jax.vmap(linalg.solve, (0, None))), jax.jit(linalg.solve)
+    for noise in 1e-2, 1e-3, 1e-4, 1e-5:
+        matrices = (grams + noise * np.eye(32)).astype("f")
+        exact = np.linalg.solve(matrices.astype(float), b)
+        lapack = np.array([single(each, b).solution for each in matrices])
+        assert abs(stacked(matrices, b).solution - exact).max() < 3 * abs(lapack - exact).max()

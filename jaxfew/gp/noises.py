@@ -12,7 +12,7 @@ from jaxfew.compiling import compiled
 from jaxfew.gp.posterior import Mask, Targets, as_mask, check_targets, masked_gram, zero_masked
 from jaxfew.gp.regression import regress_gram
 from jaxfew.kernels.base import Inputs, Kernel
-from jaxfew.linalg import Square, add_diagonal, matmul
+from jaxfew.linalg import LARGEST_JITTER, Square, add_diagonal, matmul
 
 Noises = Float[Array, " noises"]
 
@@ -24,7 +24,7 @@ class NoisePath(NamedTuple):
     left_out_mean: Float[Array, "noises n *outputs"]
     left_out_variance: Float[Array, "noises n"]
     jitter: Noises
-    """What was added to a noise so small that rounding would have swamped it."""
+    """What was added to a noise so small that rounding would have swamped it, or NaN on failure."""
 
 
 @jax.custom_jvp
@@ -33,7 +33,8 @@ def _path(gram: Square, y: Targets, noises: Noises, mask: Mask) -> NoisePath:
     filler = jnp.max(jnp.where(mask, jnp.diagonal(gram), 0))
     values, vectors = jnp.linalg.eigh(add_diagonal(masked_gram(gram, mask), ~mask * filler))
     jitter = jnp.maximum(jnp.finfo(gram.dtype).eps * values[-1] - values[0] - noises, 0)
-    noises = noises + jnp.where(jitter > 2e-2 * filler, jnp.nan, jitter)
+    jitter = jnp.where(jitter > LARGEST_JITTER * filler, jnp.nan, jitter)
+    noises = noises + jitter
     spectra, columns = values + noises[:, None], y.reshape(len(y), -1)
     rotated = matmul(vectors.T, columns)
     log_determinant = jnp.sum(jnp.log(2 * jnp.pi * spectra), axis=1)

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from jaxfew.batching import map_chunks
 from jaxfew.linalg import matmul
 
 Rows = Float[Array, "n d"]
@@ -56,11 +57,22 @@ def _unrolled(term: Term, x: Rows, z: Others) -> Pairs:
     return _accumulate(term, _BLOCK, x, spacer)[:, : len(z)]
 
 
+def _change_along(term: Term, x: Rows, z: Others, d_z: Others) -> Pairs:
+    """A few rows of `x` at a time, so that a gradient adds up whole arrays and reduces none."""
+
+    @functools.partial(jax.checkpoint, prevent_cse=False)
+    def change(rows: Rows) -> Pairs:
+        terms = (functools.partial(term, row[:, None]) for row in jnp.unstack(rows))
+        return jnp.stack([jax.jvp(each, (z.T,), (d_z.T,))[1].sum(axis=0) for each in terms])
+
+    return map_chunks(change, x, 4)
+
+
 @_unrolled.defjvp
 def _unrolled_jvp(term: Term, primals: Any, tangents: Any) -> tuple[Pairs, Pairs]:
-    """A gradient reduces each feature on its own, so it gains nothing from unrolling."""
-    rolled = functools.partial(sum_over_features, term, unroll=False)
-    return _unrolled(term, *primals), jax.jvp(rolled, primals, tangents)[1]
+    (x, z), (d_x, d_z) = primals, tangents
+    through_x = _change_along(lambda b, a: term(a, b), z, x, d_x).T
+    return _unrolled(term, x, z), through_x + _change_along(term, x, z, d_z)
 
 
 @jax.custom_jvp

@@ -18,7 +18,7 @@ from jaxfew.estimators.threshold import NO_VALUES_SCORE, Threshold, Verdicts
 
 Groups = list[str] | None
 
-_EXPLAINING_STEPS = 4  # More would move a share by about 0.01, and each costs three scorings.
+_EXPLAINING_STEPS = 4  # Each costs two scorings, and on most tables more change the shares little.
 
 
 @dataclasses.dataclass(frozen=True)
