@@ -1,6 +1,7 @@
 """Chunking and padding: what keeps memory and compile time bounded."""
 
 import functools
+import reprlib
 from collections.abc import Callable
 from typing import Any
 
@@ -15,8 +16,11 @@ def count_rows(rows: PyTree[Array]) -> int:
     """The length of the leading axis, which all leaves must share."""
     lengths = {leaf.shape[:1] for leaf in jax.tree.leaves(rows)}
     if len(lengths) != 1 or () in lengths:
-        shapes = jax.tree.map(jnp.shape, rows)
-        raise ValueError(f"inputs need one row per example, but have shapes {shapes}")
+        shapes = reprlib.repr(jax.tree.map(jnp.shape, rows))
+        raise ValueError(
+            f"inputs must be arrays with one row per example, but have shapes {shapes}; "
+            "convert a list with jnp.asarray"
+        )
     return lengths.pop()[0]
 
 

@@ -53,8 +53,15 @@ def _opaque(leaf: Any) -> Any:
     return jax.lax.optimization_barrier(leaf) if single else leaf
 
 
+def as_array(leaf: Any) -> Any:
+    """A data frame or a series as its array, and any other leaf as it is."""
+    foreign = hasattr(leaf, "__array__") and not (eqx.is_array(leaf) or isinstance(leaf, type))
+    return leaf.__array__() if foreign else leaf
+
+
 def _split(tree: PyTree, is_traced: Callable[[Any], bool]) -> tuple[_Frame, list[Any]]:
     leaves, structure = jax.tree.flatten(tree)
+    leaves = [*map(as_array, leaves)]
     others = tuple(None if is_traced(leaf) else leaf for leaf in leaves)
     traced = [leaf for leaf, other in zip(leaves, others, strict=True) if other is None]
     return _Frame(structure, others), traced

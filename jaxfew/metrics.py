@@ -128,6 +128,8 @@ def mean_interval(
 ) -> tuple[Float[Array, "*rest"], Float[Array, "*rest"]]:
     """The mean over the first axis, and the half width of its Student-t confidence interval.
 
+    The half width is NaN unless `confidence` is between 0 and 1.
+
     Examples:
         >>> [round(float(each), 3) for each in mean_interval(jnp.array([0.7, 0.8, 0.9]))]
         [0.8, 0.248]
@@ -140,6 +142,7 @@ def mean_interval(
         return ends.at[(covered > confidence).astype(int)].set(ends.mean())
 
     logarithm = jax.lax.fori_loop(0, 40, halve, jnp.array([-12, 12], values.dtype)).mean()
+    logarithm = jnp.where((confidence > 0) & (confidence < 1), logarithm, jnp.nan)
     return values.mean(axis=0), jnp.exp(logarithm) * values.std(axis=0, ddof=1) / count**0.5
 
 

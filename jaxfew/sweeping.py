@@ -12,6 +12,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import PyTree
 
 from jaxfew.batching import count_rows, on_cpu, take_rows
+from jaxfew.compiling import as_array
 
 _FIRST_GUESS = 256
 _CPU_BYTES = 2**25  # Larger temporaries come in fresh memory, which costs more than the work.
@@ -123,6 +124,10 @@ def sweep(
     """
     if inputs and axes:
         raise TypeError("give the inputs of a sweep either all by position or all by name")
+    inputs, axes = (
+        jax.tree.map(as_array, inputs),
+        {k: jax.tree.map(as_array, v) for k, v in axes.items()},
+    )
     # A list of numbers is meant as an axis, and not as a pytree.
     axes = {name: jnp.array(own) if _are_numbers(own) else own for name, own in axes.items()}
 

@@ -76,3 +76,16 @@ def test_half_precision_gives_the_results_of_float32(rng, dtype):
     for ours, wanted in zip(results(half), results(half.astype("float32")), strict=True):
         assert ours.dtype == np.float32 and np.isfinite(ours).all()
         np.testing.assert_allclose(ours, wanted, rtol=1e-5)
+
+
+def test_frames_and_series_count_as_their_arrays(rng):
+    import pandas as pd
+
+    import jaxfew
+
+    x, kernel = rng.normal(size=(6, 2)), kernels.Gaussian()
+    fitted = gp.regress(kernel, pd.DataFrame(x), pd.Series(x[:, 0]))
+    assert fitted.log_evidence == gp.regress(kernel, x, x[:, 0]).log_evidence
+    assert jaxfew.sweep(lambda a: 2 * a, a=pd.Series([1, 2])).values.tolist() == [2, 4]
+    with pytest.raises(ValueError, match="convert a list"):
+        gp.regress(kernel, x.tolist(), x[:, 0])

@@ -55,3 +55,7 @@ def test_the_interval_of_a_mean_is_scipys(rng, count, confidence):
     mean, half = metrics.mean_interval(values, confidence)
     expected = stats.t.interval(confidence, count - 1, values.mean(axis=0), stats.sem(values))
     np.testing.assert_allclose([mean - half, mean + half], expected, rtol=1e-3, atol=1e-4)
+
+
+def test_a_confidence_in_percent_gives_no_interval():
+    assert np.isnan(metrics.mean_interval(np.array([0.7, 0.8, 0.9]), 95)[1])

@@ -92,7 +92,7 @@ def nearest_on_own_features(model, train):
     """All patches that the detector saw, with its weights at the rim and its pooling."""
     views = [model.state.patches(path) for path in train]
     turned = [
-        model.state.patcher.more_like(path, None, view)[None]
+        model.state.patcher.more_like(path, None, model.state.tones, view)[None]
         for path, view in zip(train, views, strict=True)
     ]
     bank = (

@@ -183,6 +183,7 @@ def ep(
 
     It is slower than `laplace`, and its probabilities and evidence are closer to the
     exact ones, most of all when the kernel is large. It needs a likelihood whose logarithm
-    is concave; where it meets one that is not, `ok` is false.
+    is concave; where it meets one that is not, `ok` is false. So it is for counts in the
+    thousands, unless they are in float64.
     """
     return fit_rows(lambda gram: ep_gram(gram, y, likelihood, mask=mask), kernel, x, mask)

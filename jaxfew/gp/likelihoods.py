@@ -13,6 +13,7 @@ from jaxtyping import Array, Float
 from jaxfew import optimize
 from jaxfew.gp import normal
 from jaxfew.gp.quadrature import log_expectation
+from jaxfew.kernels.base import short_values
 
 
 class Likelihood(eqx.Module):
@@ -45,6 +46,9 @@ class Likelihood(eqx.Module):
     def observed_variance(self, variance: Array) -> Array:
         """The latent variance, plus the noise if the model adds any."""
         return variance
+
+    def __repr__(self) -> str:
+        return eqx.tree_pformat(jax.tree.map(short_values, self))
 
 
 class GaussianNoise(Likelihood):

@@ -2,7 +2,6 @@
 
 from typing import Any, NamedTuple
 
-import chex
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
@@ -87,6 +86,7 @@ def noise_path(
     x = fill_masked(x, None if mask is None else kept)
     gram = kernel.gram(x, x)
     y, noises = y.astype(gram.dtype), jnp.asarray(noises, gram.dtype)
-    chex.assert_rank(noises, 1)
+    if noises.ndim != 1:
+        raise ValueError(f"noises must be a vector of variances, but has shape {noises.shape}")
     check_targets(y, noises[0], len(gram))
     return _path(gram, zero_masked(y, kept), noises, kept)

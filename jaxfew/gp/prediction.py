@@ -66,8 +66,11 @@ def predict(
     The outputs of a regression share one variance; Laplace and EP give each its own
     column, or its own covariance along the first axis. Queries are handled in chunks,
     so memory is bounded unless the `full_covariance` is asked for. With `noise`, the variance
-    is that of a new observation, if the likelihood adds noise to the latent function.
+    is that of a new observation, if the likelihood adds noise to the latent function. Where
+    each training row has its own noise, their mean is added.
     """
+    if not isinstance(noise, bool):
+        raise TypeError("noise must be True or False, since the posterior knows its size")
     kernel = posterior.kernel
     if full_covariance:
         mean, spread = predict_gram(posterior, kernel.gram(posterior.x, x), kernel.gram(x, x))

@@ -68,7 +68,7 @@ def approximate(
 ) -> Exact:
     """Run `method` on one column of labels, or on each of several."""
     if not isinstance(likelihood, Likelihood):
-        raise TypeError(f"likelihood must be a gp.Likelihood, not {likelihood!r}")
+        raise TypeError(f"likelihood must be an instance such as gp.Poisson(), not {likelihood!r}")
     chex.assert_rank(y, {1, 2})
     chex.assert_axis_dimension(y, 0, len(gram))
     kept = as_mask(mask, len(gram))
@@ -83,7 +83,7 @@ def approximate(
 
     found = run(observed) if y.ndim == 1 else eqx.filter_vmap(run)(observed.T)
     whitener, variance = finish(found) if y.ndim == 1 else jax.vmap(finish)(found)
-    failed = ~jnp.isfinite(found.log_evidence).all()
+    failed = ~(jnp.isfinite(found.log_evidence) & found.converged).all()
     weights, variance = jnp.where(failed, jnp.nan, found.weights.T), variance.T
     return Exact(
         log_evidence=jnp.where(failed, jnp.nan, found.log_evidence.sum()),

@@ -52,12 +52,17 @@ def on_scale(
     if y is None:
         return start
     kept = as_mask(mask, len(y))
-    squares = fill_masked(y, mask).astype(one.dtype).reshape(len(y), -1) ** 2
-    wanted = jax.lax.stop_gradient(masked_mean(squares.mean(axis=1), kept))
+    columns = jax.lax.stop_gradient(fill_masked(y, mask).astype(one.dtype).reshape(len(y), -1))
+    centred = columns - jax.vmap(masked_mean, (1, None))(columns, kept)
     size, doubled = (
         masked_mean(jnp.diagonal(gram(scaled(start, _WEIGHTS, each))), kept) for each in (1.0, 2.0)
     )
-    gap, power = jnp.log(wanted / size), jnp.log2(doubled / size)
-    gap = jnp.where((abs(gap) > jnp.log(_FAR)) & jnp.isfinite(gap), gap, 0)
-    start = scaled(start, _WEIGHTS, jnp.exp(jnp.where(power > 0.5, gap / power, 0)))
-    return start[0], scaled(start[1], ("",), jnp.exp(gap))
+
+    def gap_to(values: Array) -> Array:
+        gap = jnp.log(masked_mean(jnp.mean(values**2, axis=1), kept) / size)
+        return jnp.where((abs(gap) > jnp.log(_FAR)) & jnp.isfinite(gap), gap, 0)
+
+    power = jnp.log2(doubled / size)
+    start = scaled(start, _WEIGHTS, jnp.exp(jnp.where(power > 0.5, gap_to(columns) / power, 0)))
+    # The kernel must cover an offset too, but a noise of that size would swallow all the signal.
+    return start[0], scaled(start[1], ("",), jnp.exp(gap_to(centred)))

@@ -52,6 +52,7 @@ def tune(
         kernel: Where to start.
         x: One row per example.
         y: As for `regress`, `laplace` or `ep`. See `one_against_all` for many classes.
+            The prior mean is 0, so subtract a large offset first.
         inference: Which of those three.
         noise: Where to start, or `optimize.Frozen(noise)`. Only regression has any.
         likelihood: For Laplace and EP. It stays fixed.
@@ -85,7 +86,7 @@ def tune(
     judge = criterion if callable(criterion) else losses[criterion]
     gram_of = kernel.prepare(fill_masked(x, mask))
 
-    def loss(params: tuple[Kernel, Array]) -> Array:
+    def loss(params: tuple[Kernel, Array], *_key: Array) -> Array:
         gram, noise = gram_of(params[0]), params[1]
         posterior = classes.infer_gram(
             gram, y, inference, noise=noise, likelihood=likelihood, mask=mask

@@ -82,8 +82,10 @@ def minimize(
         key: For minibatches or episodes. The loss is then called as `loss(params, key)` with
             a new key at each step, the default optimiser is Adam with a falling step size,
             and all steps are taken. The result is the last iterate whose loss was finite,
-            and derivatives go back through every step.
-        history: Whether the result keeps every trial point and its loss.
+            and derivatives go back through every step. The default moves each unconstrained
+            parameter by at most about `max_steps` / 20, so pass an optimiser to go further.
+        history: Whether the result keeps every trial point and its loss, padded with NaN
+            to `max_steps`.
 
     Examples:
         >>> from jaxfew.optimize import Unit
@@ -94,6 +96,8 @@ def minimize(
     # optax takes a tenth of a second to import, which prediction should not pay.
     from jaxfew.optimize import methods
 
+    if {type(leaf) for leaf in jax.tree.leaves(params)} == {int}:
+        raise TypeError("integers are not trained, so start from floats, such as 0.0 in place of 0")
     if frozen is not None:
         params = eqx.tree_at(frozen, params, replace_fn=Frozen)
     space = Space(params)

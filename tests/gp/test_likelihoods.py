@@ -114,3 +114,12 @@ def test_tuning_starts_from_the_scale_of_the_data():
         kernel, noise = gp.tune(1.0 * kernels.Gaussian(), rows[:200], values[:200]).params
         found = gp.predict_mean(gp.regress(kernel, rows[:200], values[:200], noise), rows[200:])
         assert np.mean((found / size - y[200:]) ** 2) < 0.65 * y[200:].var()
+
+
+def test_a_fit_that_fails_cannot_win_a_comparison(rng):
+    x, y = rng.normal(size=(20, 2)), 150 + 80 * rng.normal(size=20)
+    posterior = gp.ep(10 * kernels.Gaussian(0.1), x, y, gp.StudentT(0.5))
+    assert not posterior.ok
+    assert np.isnan(posterior.log_evidence)
+    assert np.isnan(gp.predict_mean(posterior, x)).all()
+    assert "scale=0.5" in repr(posterior.likelihood)

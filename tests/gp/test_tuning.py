@@ -96,3 +96,11 @@ def test_adaptive_gaussian_is_a_power_of_the_covariance(float64, rng, rows):
     factors = (values + 0.1 * values.mean()) ** 0.7
     squares = ((x[:, None] - x) @ vectors) ** 2 @ factors
     assert_close(kernel(x), np.exp(-kernel.gamma * squares / squares.mean()))
+
+
+def test_an_offset_in_the_outputs_is_not_taken_for_noise():
+    x = np.arange(60.0)
+    y = 100 + np.sin(x / 5) + 0.1 * np.cos(x**2)
+    kernel, noise = gp.tune(1.0 * kernels.Gaussian(), x, y).params
+    fitted = gp.predict_mean(gp.regress(kernel, x, y, noise), x)
+    assert abs(fitted - 100 - np.sin(x / 5)).max() < 0.15
