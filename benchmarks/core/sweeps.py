@@ -151,7 +151,8 @@ def small_sweeps():
     for each matrix, which is how version 0.2 worked.
 
     The larger the task, the more of the time goes into page faults for the stack of Gram matrices,
-    which XLA allocates afresh at each call, for jaxfew as for its peers.
+    which XLA allocates afresh at each call, for jaxfew as for its peers. That also makes the rows
+    for n = 100 unsteady: the ratio for their evidence has ranged from 0.5 to 1.4.
     """
     print_header(*HEADER)
     widths()
