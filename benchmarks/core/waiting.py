@@ -175,8 +175,8 @@ def commands():
     Whole processes on CSV files, with an empty compile cache and then with the cache of that run.
     The peer is a script with pandas and a plain SVM from scikit-learn, which tunes nothing, sets
     no threshold and explains nothing. For `add` it fits again. A third of the large table is
-    flagged, and most of its `predict` goes into naming the columns to blame for those rows. Of a small
-    command, importing JAX, Equinox and Typer takes about two thirds.
+    flagged, and most of its `predict` goes into naming the columns to blame for those rows.
+    Of a small command, importing JAX, Equinox and Typer takes about two thirds.
     """
     fit = "-o", "transfer", "--support", "train.csv", "--background", "normal.csv"
     jobs = [
