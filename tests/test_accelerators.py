@@ -23,6 +23,7 @@ def regression(x):
     return [
         gp.predict(gp.extend(posterior, x, SIGNS), x, True),
         gp.predict_gram(gp.regress_gram(gram, SIGNS), gram, 1.0),
+        gp.noise_path(KERNEL, x, SIGNS, np.array([0.01, 0.1], "float32")),
         gp.sample(KEY, posterior, x),
         gp.sample_prior(KEY, KERNEL, x),
         gp.tune(KERNEL, x, SIGNS, criterion="leave_one_out").params,
