@@ -191,17 +191,18 @@ def _solve_stack(*systems: Array) -> Solved:
     count, rows, _ = systems[0].shape
     size = _CACHED_ENTRIES // rows**2
     if count == 1:
-        alone = _solve_one(*(each[0] for each in systems), smallest=512)
+        matrix, b, real, cancelled = (each[0] for each in systems)
+        alone = _solve_one(matrix, b, real, cancelled, smallest=512)
         return jax.tree.map(lambda part: part[None], alone)
 
-    def in_chunks(systems: tuple[Array, ...]) -> Solved:
-        if count >= _FEWEST_STACKED and rows <= _LARGEST_STACKED:
-            return map_chunks(_solve_by_products, systems, size)
-        if count <= size or size == 0:
-            return _solve_each(systems)
+    if count >= _FEWEST_STACKED and rows <= _LARGEST_STACKED:
+        chunk = _solve_by_products
+    elif 0 < size < count:
         # Above 32 rows, BLAS starts threads of its own, which fight with XLA's.
-        return map_chunks(functools.partial(_solve_each, smallest=32), systems, size)
-
+        chunk = functools.partial(_solve_each, smallest=32)
+    else:
+        return _solve_each(systems)
+    in_chunks = functools.partial(map_chunks, chunk, size=size)
     return jax.lax.platform_dependent(systems, cpu=in_chunks, default=_solve_each)
 
 

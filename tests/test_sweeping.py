@@ -84,11 +84,13 @@ def test_named_axes_go_into_a_frame_or_a_dataset():
     assert np.asarray(pairs).tolist() == pairs.columns()["value"].tolist() == [5, 4, 3]
 
 
+@pytest.mark.slow
 def test_a_mesh_and_a_default_device_are_respected():
     environment = os.environ | {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "2"}
     subprocess.run([sys.executable, "-c", ON_TWO_DEVICES], env=environment, check=True)
 
 
+@pytest.mark.slow
 def test_four_devices_and_two_processes_give_the_same_numbers():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))

@@ -71,6 +71,7 @@ def test_a_rare_class_borrows_from_the_classes_like_it(rng):
     assert np.mean(model.predict(queries) == plain.predict(queries)) > 0.97
 
 
+@pytest.mark.slow
 def test_many_examples_are_not_over_regularised(rng):
     x, y = blobs(rng, rare=20, twin=25, cousin=25, far=25, rest=25)
     x[y == "rare", 5] += 2

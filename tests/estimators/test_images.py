@@ -40,6 +40,7 @@ def test_a_model_keeps_to_its_weights_or_carries_them(images, rng, tmp_path):
         store.load(tmp_path / "False").predict(queries)
 
 
+@pytest.mark.slow
 def test_the_kind_of_features_that_tells_classes_apart_gets_the_weight(rng):
     # Each image has its own tint, so only the directions of edges say what it is.
     images = [
@@ -50,6 +51,7 @@ def test_the_kind_of_features_that_tells_classes_apart_gets_the_weight(rng):
     assert model.kernel_.weights[1] > 2 * model.kernel_.weights[0]
 
 
+@pytest.mark.slow
 def test_grid_search_and_a_failed_addition(images, tmp_path):
     search = GridSearchCV(OnImages(GPClassifier(tune=False)), {"features": ["hog", "pixels"]}, cv=2)
     model = search.fit(images, LABELS).best_estimator_

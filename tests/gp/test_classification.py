@@ -96,6 +96,7 @@ def test_the_probit_scale_rescales_the_kernel(rng):
 
 
 @both_methods
+@pytest.mark.slow
 def test_leave_one_out_is_close_to_refitting(rng, method):
     (x, y, _), kernel = problem(rng, 30), 2.0 * kernels.Gaussian(0.5)
 
@@ -203,6 +204,7 @@ def test_quadrature_matches_the_sampling_of_the_thesis(rng, classes, unequal):
     assert_close(jnp.exp(gp.log_probability_highest(mean, deviation**2)), sampled, 6e-3)
 
 
+@pytest.mark.slow
 def test_class_probabilities_under_transforms(rng):
     def function(mean, variance, link):
         return gp.log_probability_highest(mean, variance), link(mean)

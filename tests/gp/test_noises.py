@@ -47,6 +47,7 @@ def test_noise_below_rounding_gets_jitter_and_an_invalid_one_fails():
 
 
 @pytest.mark.parametrize("inference", [gp.regress, gp.laplace, gp.ep])
+@pytest.mark.slow
 def test_a_long_sweep_of_masked_tasks_equals_single_fits(rng, inference):
     x, gammas = rng.normal(size=(11, 2)), np.geomspace(0.05, 5, 64)
     y, masks = np.sign(x[:, 0]), np.arange(11) < rng.integers(4, 12, (64, 1))

@@ -82,6 +82,7 @@ def machine(rng, rows, period=20.0):
     return np.column_stack([swing, log(rng, rows, 0.5, 2)])
 
 
+@pytest.mark.slow
 def test_a_window_catches_a_stuck_sensor_and_a_changed_rhythm(rng):
     train, usual, fast = machine(rng, 400), machine(rng, 300), machine(rng, 300, 7.3)
     stuck = usual * [1, 0, 1]

@@ -140,6 +140,7 @@ def test_removing_equals_a_fresh_fit(rng, kind, tmp_path):
 
 
 @pytest.mark.parametrize("model", [OneClassGP(), GPClassifier(), TransferGP("a")])
+@pytest.mark.slow
 def test_additions_from_several_threads_are_all_kept(rng, model):
     x, y = rng.normal(size=(9, 4, 3)), [*"abab"]
     model.fit(x[0], y)
@@ -172,6 +173,7 @@ def test_an_empty_or_respelled_category_is_not_novel(rng, kind, tmp_path):
     assert (store.load(tmp_path / "model").score_samples(new) == scores).all()
 
 
+@pytest.mark.slow
 def test_a_rate_of_zero_flags_only_what_is_beyond_every_example(rng, recwarn):
     model = OneClassGP(0).fit(rng.normal(size=(100, 3)))
     assert model.promised_rate_ == 1 / 101 and model.offset_ == model.left_out_scores_.min()
@@ -202,6 +204,7 @@ def test_a_wild_cell_costs_a_classifier_nothing(rng, model, cell):
     assert np.mean(model.fit(x, y).predict(queries) == truth) > 0.93
 
 
+@pytest.mark.slow
 def test_transfer_withstands_a_wild_cell_and_screens_its_target(rng):
     (x, y), (queries, truth) = blobs(rng, 60), blobs(rng, 200)
     labels = np.where(y == 0, "rest", np.where(np.arange(60) < 30, "new", "old"))
@@ -224,6 +227,7 @@ def test_a_rare_class_far_away_is_not_a_wild_cell(rng):
 
 
 @pytest.mark.parametrize("inference", ["regression", "laplace"])
+@pytest.mark.slow
 def test_wrong_labels_are_reported_and_still_learned(rng, inference):
     x, y = blobs(rng, 60)
     assert not len(GPClassifier(inference).fit(x, y).suspects_)
@@ -266,6 +270,7 @@ def test_a_machine_that_seldom_runs_is_not_suspect(rng):
 @pytest.mark.parametrize(
     "model", [OneClassGP(), GPClassifier(false_alarm_rate=0.1), TransferGP("a")]
 )
+@pytest.mark.slow
 def test_threads_can_predict_while_another_adds(rng, model):
     x, y = parts(rng, 60), np.array([*"ab"] * 30)
     x.loc[20:, "material"] = [f"alloy {row // 10}" for row in range(40)]
