@@ -7,6 +7,7 @@ import sys
 import jax
 import numpy as np
 import pandas as pd
+import pytest
 import xarray as xr
 
 import jaxfew

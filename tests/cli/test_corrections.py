@@ -127,6 +127,7 @@ def test_drift_replaces_the_promise_and_no_flag(run, train, rng):
     assert flagged.any() and (output(result).label == "novel").tolist() == flagged.tolist()
 
 
+@pytest.mark.slow
 def test_a_window_reaches_across_streamed_blocks(run, rng, monkeypatch):
     log = pd.DataFrame(rng.normal(size=(1200, 2)).round(4), columns=["flow", "wear"])
     log["wear"] += np.arange(1200) / 50

@@ -174,6 +174,7 @@ def test_a_report_on_a_table_shows_the_nearest_rows(run):
     assert {"<b>shade", "<i>x", "example 4 (b)"} <= set(page.text) and not page.tags & {"b", "i"}
 
 
+@pytest.mark.slow
 def test_a_background_that_is_labelled_zero_is_still_a_background(run, rng):
     codes = {"green": 0, "red": 1, "pink": 2}
     kinds = ["green"] * 6 + ["red"] + ["pink"] * 3

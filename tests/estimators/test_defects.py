@@ -76,6 +76,7 @@ def test_a_crop_hides_the_conveyor(rng, tmp_path):
         model.predict([clean[:, :50]])
 
 
+@pytest.mark.slow
 def test_a_rope_is_recognised_streamed_and_known_by_its_phase(tmp_path):
     good, (scan, flawed) = (
         [render(3000, seed)[0] for seed in range(2)],

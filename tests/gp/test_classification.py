@@ -44,6 +44,7 @@ def test_log_cdf_and_its_derivatives_match_mpmath(dtype, tolerance):
     assert_close(gp.probit_ratio(points[2:4]), np.array([37.627, 13.225]), 5e-5)
 
 
+@pytest.mark.slow
 def test_logistic_laplace_matches_scikit_learn(rng):
     x, y, queries = problem(rng, 60)
     logs = np.log([30.0, 1.5])

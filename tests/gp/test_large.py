@@ -105,6 +105,7 @@ def test_blocks_from_a_pool_explain_more_than_random_rows(rng):
     )
 
 
+@pytest.mark.slow
 def test_the_intersection_path_equals_the_dense_one(rng):
     x = rng.poisson(2, (96, 5)) * rng.random(5)
     y, queries, mask = rng.normal(size=96), 8 * rng.random((9, 5)), np.arange(96) < 90

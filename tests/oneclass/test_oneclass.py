@@ -99,6 +99,7 @@ def test_weights_make_a_group_count_once(rng):
     check_jit_and_vmap(everything, repeated, (2 * repeated[0], *repeated[1:]))
 
 
+@pytest.mark.slow
 def test_left_out_p_values_hold_their_rate(rng):
     def false_alarms(x, fresh):
         posterior = oneclass.fit(kernels.Gaussian(0.3), x)

@@ -72,6 +72,7 @@ def test_every_criterion_matches_real_refits(rng):
         assert_close(loss[0], value)
 
 
+@pytest.mark.slow
 def test_the_eigenvector_path_equals_the_cholesky_path_with_ragged_tasks(rng):
     (kernel, x, y, support), queries = problem(rng), rng.normal(size=(5, 3))
     mask, real = np.arange(8) != 4, np.arange(4) < np.array([[4], [2], [0]])
@@ -145,6 +146,7 @@ def gain(x, y, support, queries):
     return metrics.average_precision(truth, means[0]) - metrics.average_precision(truth, means[1])
 
 
+@pytest.mark.slow
 def test_a_related_task_helps_and_unrelated_ones_do_no_harm(rng):
     related, unrelated = (
         np.mean([gain(*clusters(rng, 1, kind)) for _ in range(60)]) for kind in (True, False)

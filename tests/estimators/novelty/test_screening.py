@@ -150,6 +150,7 @@ def test_additions_from_several_threads_are_all_kept(rng, model):
 
 
 @pytest.mark.parametrize("kind", ["novelty", "transfer"])
+@pytest.mark.slow
 def test_an_empty_or_respelled_category_is_not_novel(rng, kind, tmp_path):
     train, new = parts(rng, 120), parts(rng, 200)
     train.loc[::10, "material"], train.loc[1, "material"] = None, "n/a"
