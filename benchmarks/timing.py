@@ -2,6 +2,7 @@
 
 import compileall
 import contextlib
+import functools
 import os
 import subprocess
 import sys
@@ -19,10 +20,15 @@ _SECONDS_PER_CASE = 2.0
 _LONG = 8.0  # A peer that takes longer than this is run once per thread setting.
 
 
+@functools.cache
+def _write_bytecode():
+    """Installed packages have their bytecode, and a checkout may be set to write none."""
+    compileall.compile_dir(Path(__file__).parent.parent / "jaxfew", quiet=1)
+
+
 def timed_process(folder, *arguments):
     """The wall time of a process whose compile cache is in `folder`, and its output."""
-    # Installed packages have their bytecode, and a checkout may be set to write none.
-    compileall.compile_dir(Path(__file__).parent.parent / "jaxfew", quiet=1)
+    _write_bytecode()
     settings = {"PYTHONPATH": str(Path(__file__).parent.parent), "XDG_CACHE_HOME": str(folder)}
     settings["HF_HOME"] = os.environ.get("HF_HOME", str(Path.home() / ".cache" / "huggingface"))
     command, start = [sys.executable, *map(str, arguments)], time.perf_counter()

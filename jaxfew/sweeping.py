@@ -124,12 +124,8 @@ def sweep(
     """
     if inputs and axes:
         raise TypeError("give the inputs of a sweep either all by position or all by name")
-    inputs, axes = (
-        jax.tree.map(as_array, inputs),
-        {k: jax.tree.map(as_array, v) for k, v in axes.items()},
-    )
-    # A list of numbers is meant as an axis, and not as a pytree.
-    axes = {name: jnp.array(own) if _are_numbers(own) else own for name, own in axes.items()}
+    inputs = jax.tree.map(as_array, inputs)
+    axes = {name: _as_axis(own) for name, own in axes.items()}
 
     def task(*own: PyTree) -> PyTree:
         return function(**dict(zip(axes, own, strict=True))) if axes else function(*own)
@@ -138,8 +134,11 @@ def sweep(
     return Swept(values, axes, grid) if axes else values
 
 
-def _are_numbers(axis: Any) -> bool:
-    return isinstance(axis, list | tuple | range) and all(isinstance(x, int | float) for x in axis)
+def _as_axis(axis: Any) -> PyTree:
+    """A list of numbers is meant as an axis, and not as a pytree."""
+    if isinstance(axis, list | tuple | range) and all(isinstance(x, int | float) for x in axis):
+        return jnp.array(axis)
+    return jax.tree.map(as_array, axis)
 
 
 def _run(

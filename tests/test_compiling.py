@@ -1,9 +1,10 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 import pytest
 
-from jaxfew import compiling, gp, kernels, oneclass
+from jaxfew import compiling, gp, kernels, oneclass, sweep
 
 
 def test_a_new_float_does_not_compile_again():
@@ -79,13 +80,9 @@ def test_half_precision_gives_the_results_of_float32(rng, dtype):
 
 
 def test_frames_and_series_count_as_their_arrays(rng):
-    import pandas as pd
-
-    import jaxfew
-
     x, kernel = rng.normal(size=(6, 2)), kernels.Gaussian()
     fitted = gp.regress(kernel, pd.DataFrame(x), pd.Series(x[:, 0]))
     assert fitted.log_evidence == gp.regress(kernel, x, x[:, 0]).log_evidence
-    assert jaxfew.sweep(lambda a: 2 * a, a=pd.Series([1, 2])).values.tolist() == [2, 4]
+    assert sweep(lambda a: 2 * a, a=pd.Series([1, 2])).values.tolist() == [2, 4]
     with pytest.raises(ValueError, match="convert a list"):
         gp.regress(kernel, x.tolist(), x[:, 0])

@@ -13,7 +13,7 @@ from jaxtyping import Array, Float
 from jaxfew import optimize
 from jaxfew.gp import normal
 from jaxfew.gp.quadrature import log_expectation
-from jaxfew.kernels.base import short_values
+from jaxfew.kernels.base import repr_with_values
 
 
 class Likelihood(eqx.Module):
@@ -48,7 +48,7 @@ class Likelihood(eqx.Module):
         return variance
 
     def __repr__(self) -> str:
-        return eqx.tree_pformat(jax.tree.map(short_values, self))
+        return repr_with_values(self)
 
 
 class GaussianNoise(Likelihood):

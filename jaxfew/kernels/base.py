@@ -92,7 +92,7 @@ class Kernel(eqx.Module):
         return set().union(*(part.histogram_columns(columns) for part in self.parts))
 
     def __repr__(self) -> str:
-        return eqx.tree_pformat(jax.tree.map(short_values, self))
+        return repr_with_values(self)
 
     def __add__(self, other: Kernel | ArrayLike) -> Kernel:
         return Sum(self, other if isinstance(other, Kernel) else Constant(as_float(other)))
@@ -108,7 +108,11 @@ class Kernel(eqx.Module):
         return self * other
 
 
-def short_values(leaf: Any) -> Any:
+def repr_with_values(module: eqx.Module) -> str:
+    return eqx.tree_pformat(jax.tree.map(_short_values, module))
+
+
+def _short_values(leaf: Any) -> Any:
     """A few numbers are printed, and anything else is left to Equinox."""
     if not eqx.is_inexact_array(leaf) or isinstance(leaf, jax.core.Tracer) or leaf.size > 12:
         return leaf
