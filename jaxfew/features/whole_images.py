@@ -49,7 +49,7 @@ class DinoEncoder(Encoder):
         return [self.backbone_]
 
     def _count_features(self, example: Any) -> int:
-        return len(self.backbone_.network(self.block).first_token)
+        return len(self.backbone_.network(self.block).norm.bias)
 
     def describe(self, item: Any) -> np.ndarray:
         network = self.backbone_.network(self.block)

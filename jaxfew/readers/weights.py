@@ -84,6 +84,6 @@ def read_weights(
             f"cannot get the weights {str(source)!r} ({cause}); name a folder that holds them with "
             "--weights, or use features that need none: sift, phog, hog or pixels"
         ) from error
-    if config.get("model_type") != "dinov2":
+    if config.get("model_type") not in ("dinov2", "dinov2_with_registers"):
         raise InputError(f"{source} holds a {config.get('model_type')!r} model, not 'dinov2'")
     return Weights(config, dict(tensors), sha256, revision)

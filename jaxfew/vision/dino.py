@@ -1,14 +1,14 @@
 """DINOv2 (Oquab et al., 2023), a vision transformer whose features need no fine-tuning."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import chex
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 
 from jaxfew.compiling import compiled
 from jaxfew.linalg import matmul
@@ -56,11 +56,16 @@ def _bicubic(old: int, new: int) -> Float[Array, "new old"]:
     )
 
 
+def _antialiased(old: int, new: int) -> Float[Array, "new old"]:
+    return jax.image.resize(jnp.eye(old), (new, old), "cubic")
+
+
 class Dino(eqx.Module):
     """Build one with `from_tensors`, from what `readers.read_weights` gives."""
 
     patch: Affine
-    first_token: Float[Array, " width"]
+    first_tokens: Tokens
+    """The class token, followed by the registers (Darcet et al., 2024) if there are any."""
     places: Float[Array, "side side width"]
     blocks: tuple[_Block, ...]
     norm: Affine
@@ -99,9 +104,11 @@ class Dino(eqx.Module):
         places = tensors["embeddings.position_embeddings"][0]
         weight, bias = get("embeddings.patch_embeddings.projection")
         side = math.isqrt(len(places) - 1)
+        first = tensors["embeddings.cls_token"][0] + places[0]
+        registers = tensors.get("embeddings.register_tokens", [first[:0]])[0]
         model = cls(
             Affine(weight.transpose(2, 3, 1, 0), bias),
-            tensors["embeddings.cls_token"][0, 0] + places[0],
+            first.__array_namespace__().concat([first, registers]),
             places[1:].reshape(side, side, -1),
             tuple(block(f"encoder.layer.{i}.") for i in range(config["num_hidden_layers"])),
             get("layernorm"),
@@ -122,43 +129,75 @@ class Dino(eqx.Module):
         The image is RGB in [0, 1], of any size. Pixels beyond the last whole patch are left out.
         """
         rows, columns = (size // self.patch_size for size in image.shape[:2])
-        tokens = self._encode(image, block, wanted=None)
-        return Features(tokens[0], tokens[1:].reshape(rows, columns, -1))
+        (tokens,) = self._encode(image, [block])
+        return Features(tokens[0], tokens[len(self.first_tokens) :].reshape(rows, columns, -1))
 
     def image_features(
         self, image: Float[Any, "height width 3"], block: int | None = None
     ) -> Array:
         """`self(image, block).image`, without the work that only the patches need."""
-        return self._encode(image, block, wanted=1)[0]
+        return self._encode(image, [block], wanted=1)[0][0]
 
-    def _encode(self, image: Array, block: int | None, wanted: int | None) -> Tokens:
+    def patch_features(
+        self,
+        image: Float[Any, "height width 3"],
+        blocks: Sequence[int],
+        kept: Int[Any, " patches"] | None = None,
+    ) -> Float[Array, "patches blocks width"]:
+        """The normalised patch tokens after each of these blocks, which must be in rising order.
+
+        `kept` numbers the patches to use, row by row. The network never sees the others, so it
+        spends no time on them.
+        """
+        return _stack_patches(self._encode(image, blocks, kept), len(self.first_tokens))
+
+    def _encode(
+        self,
+        image: Array,
+        blocks: Sequence[int | None],
+        kept: Array | None = None,
+        wanted: int | None = None,
+    ) -> list[Tokens]:
         chex.assert_shape(image, (None, None, 3))
-        chex.assert_scalar_in(len(self.blocks) if block is None else block, 1, len(self.blocks))
+        stops = [len(self.blocks) if block is None else block for block in blocks]
+        chex.assert_scalar_in(stops[-1], 1, len(self.blocks))
+        colours, found = (self.mean, self.deviation), []
+        tokens = _embed(self.patch, self.first_tokens, self.places, image, *colours, kept)
         # Block by block, so that one compiled program serves them all.
-        tokens, (*earlier, last) = (
-            _embed(self.patch, self.first_token, self.places, image, self.mean, self.deviation),
-            self.blocks[:block],
-        )
-        for each in earlier:
-            tokens = _transform(each, tokens, self.heads, self.epsilon, None)
-        return _finish(
-            self.norm, _transform(last, tokens, self.heads, self.epsilon, wanted), self.epsilon
-        )
+        for number, block in enumerate(self.blocks[: stops[-1]], 1):
+            needed = wanted if number == stops[-1] else None
+            tokens = _transform(block, tokens, self.heads, self.epsilon, needed)
+            if number in stops:
+                found.append(_finish(self.norm, tokens, self.epsilon))
+        return found
+
+
+@compiled
+def _stack_patches(blocks: list[Tokens], skipped: int) -> Array:
+    return jnp.stack(blocks, axis=1)[skipped:]
 
 
 @compiled
 def _embed(
-    patch: Affine, first_token: Array, places: Array, image: Array, mean: Any, deviation: Any
+    patch: Affine,
+    first_tokens: Tokens,
+    places: Array,
+    image: Array,
+    mean: Any,
+    deviation: Any,
+    kept: Array | None,
 ) -> Tokens:
-    size, width = len(patch.weight), len(first_token)
+    size, width = len(patch.weight), places.shape[-1]
     rows, columns = image.shape[0] // size, image.shape[1] // size
     chex.assert_scalar_positive(rows * columns)
+    chosen = slice(None) if kept is None else kept
     pixels = (image[: rows * size, : columns * size] - jnp.array(mean)) / jnp.array(deviation)
     pixels = pixels.reshape(rows, size, columns, -1).swapaxes(1, 2).reshape(rows * columns, -1)
-    tokens = matmul(pixels.astype(places.dtype), patch.weight.reshape(-1, width)) + patch.bias
-    down, across = (_bicubic(len(places), count).astype(places.dtype) for count in (rows, columns))
+    tokens = matmul(pixels[chosen].astype(places.dtype), patch.weight.reshape(-1, width))
+    resample = _antialiased if len(first_tokens) > 1 else _bicubic  # As each kind was trained.
+    down, across = (resample(len(places), count).astype(places.dtype) for count in (rows, columns))
     places = matmul(across, matmul(down, places.reshape(len(places), -1)).reshape(rows, -1, width))
-    return jnp.vstack([first_token, tokens + places.reshape(-1, width)])
+    return jnp.vstack([first_tokens, tokens + patch.bias + places.reshape(-1, width)[chosen]])
 
 
 def _standardise(tokens: Tokens, epsilon: float) -> Tokens:

@@ -4,12 +4,12 @@ import pytest
 from scipy.special import erf, expit, softmax
 
 from jaxfew import vision
-from jaxfew.vision.dino import _bicubic
+from jaxfew.vision.dino import _antialiased, _bicubic
 from tests.checks import assert_close
 from tests.weights import WIDTH, tiny_dino
 
 
-def plainly(tensors, image, blocks):
+def plainly(tensors, image, blocks, kept=slice(None)):
     """The network as published, in float64, at the size of its position table."""
 
     def layer(name, x):
@@ -27,6 +27,7 @@ def plainly(tensors, image, blocks):
         np.vstack([tensors["embeddings.cls_token"][0], x])
         + tensors["embeddings.position_embeddings"][0]
     )
+    x = np.vstack([x[:1], *tensors.get("embeddings.register_tokens", []), x[1:][kept]])
     for at in (f"encoder.layer.{index}." for index in range(blocks)):
         normed = layer(at + "norm1", x)
         parts = (
@@ -66,3 +67,17 @@ def test_positions_are_resampled_as_in_pytorch():
     assert_close(
         _bicubic(3, 5) @ np.array([1.0, 4, 2]), np.array([0.712, 2.308, 4.0, 2.992, 1.808]), 1e-4
     )
+    # The same with antialias=True, on the row 1, 4, 2, 7, 3.
+    assert_close(
+        _antialiased(5, 3) @ np.array([1.0, 4, 2, 7, 3]), np.array([2.1538, 3.7256, 4.7538]), 1e-4
+    )
+
+
+def test_registers_take_part_and_dropped_patches_do_not(rng):
+    config, tensors = tiny_dino()
+    tensors["embeddings.register_tokens"] = rng.normal(size=(1, 4, WIDTH)).astype("float32")
+    network, image = vision.Dino.from_tensors(config, tensors), rng.random((42, 42, 3))
+    assert_close(network(image).patches.reshape(9, -1), plainly(tensors, image, 2)[5:], 1e-4)
+    kept = np.array([0, 4, 5, 7])
+    expected = np.stack([plainly(tensors, image, block, kept)[5:] for block in (1, 2)], axis=1)
+    assert_close(network.patch_features(image, (1, 2), kept), expected, 1e-4)
