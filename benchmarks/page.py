@@ -22,6 +22,7 @@ CHAPTERS = {
         "transfer.speed.transfer_speed",
         "forests.speed.forest_speed",
         "images.speed.image_speed",
+        "defects.speed.defect_speed",
         "core.functions.every_function",
     ],
     "Novelty detection": [
@@ -58,9 +59,10 @@ CHAPTERS = {
         "images.speed.folder_memory",
     ],
     "Defects": [
-        "defects.tiles.all_tiles",
+        "defects.products.product_accuracy",
+        "defects.pieces.missing_pieces",
+        "defects.products.larger_backbones",
         "defects.tiles.magnetic_tiles",
-        "defects.tiles.tile_false_alarms",
         "defects.tiles.many_good_images",
         "defects.rope.synthetic_rope",
     ],

@@ -67,7 +67,7 @@ from sklearn.linear_model import LogisticRegression
 )
 _PATCHCORE = (
     "from benchmarks.defects.peers import PatchCore as P",
-    "model = P().fit(map(P.describe, x)); [model.inspect(*P.describe(q)) for q in queries]",
+    "model = P().fit(x); [model.inspect(q) for q in queries]",
 )
 
 

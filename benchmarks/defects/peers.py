@@ -4,13 +4,19 @@ import functools
 
 import numpy as np
 from PIL import Image
-from scipy.ndimage import gaussian_filter
+from scipy import ndimage
 
 
-def _pixels(path, size):
+def _pixels(path, size, angle=0):
     import torch
 
     image = Image.open(path).convert("RGB")
+    if angle:
+        import cv2
+
+        turn = cv2.getRotationMatrix2D((image.width / 2, image.height / 2), angle, 1)
+        turned = cv2.warpAffine(np.asarray(image), turn, image.size, borderMode=cv2.BORDER_DEFAULT)
+        image = Image.fromarray(turned)
     pixels = np.asarray(image.resize(size(*image.size), Image.Resampling.BICUBIC), "float32") / 255
     pixels = ((pixels - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]).astype("float32")
     return torch.tensor(pixels).permute(2, 0, 1)[None], image.size
@@ -33,43 +39,77 @@ def image_features(paths):
 
 
 class NearestPatch:
-    """The distance to the nearest good patch, enlarged and smoothed."""
+    """The squared distance to the nearest good patch, enlarged and smoothed."""
 
-    def fit(self, described):
-        self.bank = np.vstack([grid.reshape(-1, grid.shape[2]) for grid, _ in described])
+    angles = (0,)
+
+    def fit(self, paths):
+        grids = (self.describe(path, angle)[0] for path in paths for angle in self.angles)
+        self.bank = np.vstack([self.rows(grid) for grid in grids])
         self.halves = np.sum(self.bank**2, axis=1) / 2
         return self
 
-    def inspect(self, grid, size):
-        rows = grid.reshape(-1, grid.shape[2])
-        closeness = rows @ self.bank.T
-        closeness -= self.halves
-        distances = np.maximum(np.sum(rows**2, axis=1) - 2 * closeness.max(axis=1), 0)
-        heat = Image.fromarray(distances.reshape(grid.shape[:2])).resize(
-            size, Image.Resampling.BILINEAR
-        )
-        return self.pool(np.sort(distances)), gaussian_filter(np.asarray(heat), 4)
+    def rows(self, grid):
+        return grid.reshape(-1, grid.shape[2])
+
+    def distances(self, grid):
+        rows, closest = self.rows(grid), []
+        for start in range(0, len(self.bank), 2048):  # So that the products stay in the cache.
+            closeness = rows @ self.bank[start : start + 2048].T
+            closeness -= self.halves[start : start + 2048]
+            closest.append(closeness.max(axis=1))
+        squares = np.sum(rows**2, axis=1) - 2 * np.max(closest, axis=0)
+        return squares.clip(0).reshape(grid.shape[:2])
+
+    def inspect(self, path):
+        grid, size = self.describe(path)
+        distances = self.distances(grid) * self.foreground(grid)
+        return self.pool(distances), self.heat_map(distances, size)
+
+    def foreground(self, grid):
+        return np.ones(grid.shape[:2], bool)
+
+    @staticmethod
+    def heat_map(distances, size):
+        heat = Image.fromarray(distances).resize(size, Image.Resampling.BILINEAR)
+        return ndimage.gaussian_filter(np.asarray(heat), 4)
 
 
 class AnomalyDino(NearestPatch):
-    """The last block at 448 pixels on the short side, without masking or rotations."""
+    """The last block at 448 pixels on the short side, with eight rotations of each good image."""
+
+    angles = range(0, 360, 45)
 
     @staticmethod
-    def describe(path):
-        pixels, size = _pixels(path, lambda *own: [int(448 * s / min(own)) // 14 * 14 for s in own])
-        tokens = _network("facebook/dinov2-small")(pixels).last_hidden_state[0, 1:].numpy()
-        tokens = tokens / np.linalg.norm(tokens, axis=1, keepdims=True)
-        return tokens.reshape(pixels.shape[2] // 14, -1, tokens.shape[1]), size
+    def describe(path, angle=0):
+        pixels, size = _pixels(path, lambda *own: [int(448 * s / min(own)) for s in own], angle)
+        rows, columns = (side // 14 for side in pixels.shape[2:])
+        found = _network("facebook/dinov2-small")(pixels[..., : 14 * rows, : 14 * columns])
+        return found.last_hidden_state[0, 1:].numpy().reshape(rows, columns, -1), size
 
-    def pool(self, ordered):
-        return ordered[-max(len(ordered) // 100, 1) :].mean()
+    def rows(self, grid):
+        return super().rows(grid / np.linalg.norm(grid, axis=2, keepdims=True))
+
+    def foreground(self, grid):
+        """Where the first principal component exceeds 10, with the sign that keeps the middle."""
+        from sklearn.decomposition import PCA
+
+        first = PCA(1, svd_solver="randomized", random_state=0).fit_transform(super().rows(grid))
+        first = first.reshape(grid.shape[:2])
+        middle = first[tuple(slice(int(0.2 * n), int(0.8 * n)) for n in first.shape)]
+        kept = (first if np.mean(middle > 10) > 0.35 else -first) > 10
+        return ndimage.minimum_filter(ndimage.maximum_filter(kept, 5), 3)
+
+    @staticmethod
+    def pool(distances):
+        return np.sort(distances.ravel())[-max(distances.size // 100, 1) :].mean()
 
 
 class PatchCore(NearestPatch):
     """Stages 2 and 3 of ResNet-50 at 224 x 224, uncropped, and with all patches kept."""
 
     @staticmethod
-    def describe(path):
+    def describe(path, angle=0):
         from torch.nn import functional
 
         pixels, size = _pixels(path, lambda *_: (224, 224))
@@ -80,5 +120,6 @@ class PatchCore(NearestPatch):
             grids.append(functional.interpolate(pooled, (28, 28), mode="bilinear")[0].numpy())
         return np.ascontiguousarray(np.vstack(grids).transpose(1, 2, 0)), size
 
-    def pool(self, ordered):
-        return ordered[-1]
+    @staticmethod
+    def pool(distances):
+        return distances.max()

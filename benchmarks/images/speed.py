@@ -10,7 +10,6 @@ import numpy as np
 from PIL import Image
 
 from benchmarks import datasets
-from benchmarks.defects.tiles import defect_speed
 from benchmarks.images.actions import video_speed
 from benchmarks.report import print_header, print_row
 from benchmarks.timing import HEADER, best_time, compare, duration, time_peers
@@ -125,7 +124,7 @@ def folder_memory():
 
 
 def image_speed():
-    """Images, video and heat maps
+    """Images and video
 
     SIFT descriptors are checked for a median cosine above 0.97 with OpenCV's, which bins angles
     differently. DINOv2's image and patch features are checked to 1e-3; both sides are bound by
@@ -137,4 +136,3 @@ def image_speed():
     frames_a_second()
     dino()
     video_speed()
-    defect_speed()

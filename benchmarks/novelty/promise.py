@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.signal import lfilter
 
-from benchmarks.defects.tiles import Remembering, draw
+from benchmarks.defects.samples import Remembering, draw
 from benchmarks.report import data_folder, missed, print_header, print_row
 from jaxfew.estimators import OneClassGP
 from jaxfew.readers import find_images

@@ -128,6 +128,25 @@ def defects(
         tuple[int, int, int, int] | None,
         typer.Option(help="Look only within LEFT TOP RIGHT BOTTOM, in pixels."),
     ] = None,
+    ignore_mask: Annotated[
+        Path | None,
+        typer.Option(help="An image of the photos' size, whose non-zero pixels are not inspected."),
+    ] = None,
+    invariances: Annotated[
+        str,
+        typer.Option(
+            help="The changes after which a good part is still good, separated by commas: "
+            "half-turn, quarter-turn, rotation, mirror, exposure, or none. With auto, the good "
+            "images decide."
+        ),
+    ] = "auto",
+    foreground: Annotated[
+        bool | None,
+        typer.Option(
+            help="Inspect only the parts that lie on a plain background. By default that is done "
+            "if the good images show one."
+        ),
+    ] = None,
     period: Annotated[float | None, typer.Option(help="The lines in one lay of a rope.")] = None,
     group: Annotated[
         str | None,
@@ -138,7 +157,7 @@ def defects(
     ] = None,
     size: Annotated[
         int | None,
-        typer.Option(help="DINOv2's window, in pixels; 294 by default. Raise it for finer flaws."),
+        typer.Option(help="DINOv2's window, in pixels; 350 by default. Raise it for finer flaws."),
     ] = None,
     normal: arg.Normal = None,
     weights: arg.Weights = None,
@@ -147,6 +166,8 @@ def defects(
     """Learn from photos of good parts where others are flawed."""
     with command():
         parameters = {"false_alarm_rate": false_alarm_rate, "crop": crop, "period": period}
+        names = invariances if invariances == "auto" else invariances.replace(",", " ").split()
+        parameters |= {"ignore": ignore_mask, "invariances": names, "foreground": foreground}
         if size is not None:
             _refuse("HOG features", size=features != "dino")
             parameters["size"] = size

@@ -1,14 +1,24 @@
 """What a defect detector found in one image."""
 
 import dataclasses
+import functools
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 
-from jaxfew import oneclass
+from jaxfew.features.scene import resize_mask
 from jaxfew.readers.images import Box, Shape
 
 _BLUR = 2.0  # In patches.
+
+
+class Match(NamedTuple):
+    """A good patch: its training image, and its place as shares of the inspected area."""
+
+    image: int
+    down: float
+    across: float
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,32 +31,43 @@ class Inspection:
     shape: Shape
     """Of the image."""
     threshold: float
+    novelty: float
+    """Of the whole image."""
+    ignored: np.ndarray | None = None
+    matches: list[Match] = dataclasses.field(default_factory=list)
+    """The nearest good patch to the worst patch in each of the first three boxes."""
 
-    @property
-    def novelty(self) -> float:
-        """Of the whole image."""
-        return float(oneclass.image_novelty(self.patches.ravel()))
-
-    @property
-    def boxes(self) -> list[Box]:
-        """(left, top, right, bottom) around each region above the threshold, if the image is."""
+    @functools.cached_property
+    def _regions(self) -> list[tuple[slice, slice]]:
         if self.novelty <= self.threshold:
             return []
         from scipy import ndimage
 
+        labels = ndimage.label(self.patches > self.threshold, np.ones((3, 3)))[0]
+        return sorted(ndimage.find_objects(labels), key=lambda region: -self.patches[region].max())
+
+    @property
+    def peaks(self) -> list[tuple[int, int]]:
+        """The row and column in `patches` of the worst patch in each box."""
+        within = [
+            divmod(int(self.patches[r, c].argmax()), c.stop - c.start) for r, c in self._regions
+        ]
+        return [
+            (r.start + y, c.start + x) for (r, c), (y, x) in zip(self._regions, within, strict=True)
+        ]
+
+    @property
+    def boxes(self) -> list[Box]:
+        """(left, top, right, bottom) around each region above the threshold, if the image is."""
         (left, top, right, bottom), (rows, columns) = self.area, self.patches.shape
         across, down = np.linspace(left, right, columns + 1), np.linspace(top, bottom, rows + 1)
-        regions = ndimage.find_objects(
-            ndimage.label(self.patches > self.threshold, np.ones((3, 3)))[0]
-        )
-        regions.sort(key=lambda region: -self.patches[region].max())
         return [
             (int(across[c.start]), int(down[r.start]), round(across[c.stop]), round(down[r.stop]))
-            for r, c in regions
+            for r, c in self._regions
         ]
 
     def heat_map(self, shape: Shape | None = None) -> np.ndarray:
-        """The novelty at each pixel, at the image's own size or another. It is 0 outside a crop.
+        """The novelty at each pixel, at the image's own size or another. It is 0 where ignored.
 
         Patches below the threshold are blended with their surroundings, which quiets speckle
         and brings out flaws that are wide and faint.
@@ -65,4 +86,6 @@ class Inspection:
         heat[top:bottom, left:right] = np.asarray(
             grid.resize((right - left, bottom - top), Image.Resampling.BILINEAR)
         )
+        if self.ignored is not None:
+            heat[top:bottom, left:right] *= ~resize_mask(self.ignored, (bottom - top, right - left))
         return heat

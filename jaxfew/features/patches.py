@@ -2,16 +2,15 @@
 
 import abc
 import dataclasses
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from jaxfew import vision
 from jaxfew.compiling import compiled
 from jaxfew.errors import UnreadableError
-from jaxfew.features.backbone import Backbone
+from jaxfew.features.scene import Scene, centres
 from jaxfew.features.thumbnails import preview
-from jaxfew.features.tiling import Tiling
 from jaxfew.readers import images
 from jaxfew.readers.decoding import naming
 from jaxfew.readers.images import Box, Shape
@@ -22,62 +21,36 @@ _CELL = 20
 _CELLS_AT_ONCE = 16
 _LINES_AT_ONCE = 100 * _CELL
 RIM = 0.85  # Patches at the image's edge see half their surroundings, and so are noisier.
-_SYMMETRIC = 0.18
 
 
 class Patches(NamedTuple):
-    features: np.ndarray
-    """Shaped (rows, columns, size)."""
+    rows: np.ndarray
+    """The features of each patch."""
     trust: np.ndarray
     """A factor on each patch's novelty."""
+    places: np.ndarray
+    """Where each patch lies in `area`, as shares of its height and its width."""
+    grid: np.ndarray
+    """The patches' numbers as they were laid out to be described, and -1 for skipped ones."""
+    shown: np.ndarray
+    """The same for an even grid over `area`."""
     area: Box
-    """What the grid covers, in the image's pixels."""
+    """What is inspected, in the image's pixels."""
     shape: Shape
 
-    @property
-    def rows(self) -> np.ndarray:
-        return self.features.reshape(self.trust.size, -1)
-
-
-def _with_rim(features: np.ndarray, crop: Box | None, shape: Shape) -> Patches:
-    trust = np.full(features.shape[:2], RIM, np.float32)
-    trust[1:-1, 1:-1] = 1
-    return Patches(features, trust, crop or (0, 0, shape[1], shape[0]), shape)
+    @classmethod
+    def of_grid(cls, features: np.ndarray, scene: Scene, shape: Shape, rim: float = RIM) -> Self:
+        """From features shaped (rows, columns, size) that cover the scene."""
+        trust = np.full(features.shape[:2], rim, np.float32)
+        trust[1:-1, 1:-1] = 1
+        numbers, places = np.arange(trust.size).reshape(trust.shape), centres(trust.shape)
+        rows, trust = features.reshape(trust.size, -1), trust.ravel() * scene.inspects(places)
+        return cls(rows, trust, places, numbers, numbers, scene.area(shape), shape)
 
 
 class Patcher(abc.ABC):
     @abc.abstractmethod
-    def __call__(self, item: Any, crop: Box | None, tones: Tones) -> Patches: ...
-
-    def more_like(self, item: Any, crop: Box | None, tones: Tones, found: Patches) -> np.ndarray:
-        """Further good patches that this good image implies."""
-        return found.rows[:0]
-
-
-@dataclasses.dataclass(frozen=True)
-class DinoPatches(Patcher):
-    backbone: Backbone
-    size: int
-    block: int
-    longest_window: float
-
-    def __call__(self, item: Any, crop: Box | None, tones: Tones, turned: bool = False) -> Patches:
-        network, tilings = self.backbone.network(self.block), []
-
-        def shape(own: Shape) -> Shape:
-            tilings.append(Tiling.of(own, self.size, network.patch_size, self.longest_window))
-            return tilings[-1].pixels
-
-        image, own = images.read_part(item, shape, crop, tones)
-        image = image[::-1, ::-1] if turned else image
-        features = tilings[-1].describe(image, lambda window: network(window, self.block).patches)
-        return _with_rim(features / np.linalg.norm(features, axis=2, keepdims=True), crop, own)
-
-    def more_like(self, item: Any, crop: Box | None, tones: Tones, found: Patches) -> np.ndarray:
-        """Patches of the image upside down, if it looks much the same that way, as textures do."""
-        own, turned = found.rows, self(item, crop, tones, True).rows
-        distance = 1 - (turned[:: -(-len(turned) // 256)] @ own.T).max(axis=1).mean()
-        return turned if distance < _SYMMETRIC else turned[:0]
+    def __call__(self, item: Any, scene: Scene) -> Patches: ...
 
 
 @compiled
@@ -100,9 +73,9 @@ def _whole_cells(own: Shape) -> Shape:
 class HogPatches(Patcher):
     """Each cell with its eight neighbours, at the image's own scale."""
 
-    def __call__(self, item: Any, crop: Box | None, tones: Tones) -> Patches:
+    def __call__(self, item: Any, scene: Scene) -> Patches:
         with naming(item):
-            image, own = images.read_part(images.mapped(item), _whole_cells, crop, tones)
+            image, own = scene.read(images.mapped(item), _whole_cells)
         (height, width), step = image.shape[:2], _CELLS_AT_ONCE * _CELL
         margins = [(_CELL, _CELL + -size % step) for size in (height, width)]
         image, side = np.pad(image, [*margins, (0, 0)], "symmetric"), step + 2 * _CELL
@@ -115,18 +88,18 @@ class HogPatches(Patcher):
             )
             for r in range(0, height, step)
         ]
-        return _with_rim(np.vstack(rows)[: height // _CELL, : width // _CELL], crop, own)
+        return Patches.of_grid(np.vstack(rows)[: height // _CELL, : width // _CELL], scene, own)
 
 
-def _scan(item: Any, crop: Box | None, tones: Tones) -> tuple[np.ndarray, Shape]:
+def _scan(item: Any, scene: Scene) -> tuple[np.ndarray, Shape]:
     """Arrays and npy files are not read yet, so they may be of any length."""
     scan = images.mapped(item)
     if not isinstance(scan, np.ndarray) or scan.ndim < 2:
-        return images.read_part(item, None, crop, tones)
+        return scene.read(item, None)
     own: Any = scan.shape[:2]
     with naming(item):
-        preview(scan, 64, tones)  # This refuses a scan that is blank as a whole.
-        left, top, right, bottom = images.checked_box(crop, own)
+        preview(scan, 64, scene.tones)  # This refuses a scan that is blank as a whole.
+        left, top, right, bottom = images.checked_box(scene.crop, own)
     return scan[top:bottom, left:right], own
 
 
@@ -139,31 +112,31 @@ class RopeBlocks(Patcher):
 
     @classmethod
     def like(
-        cls, item: Any, crop: Box | None, tones: Tones, period: float | None, certain: bool
+        cls, item: Any, scene: Scene, period: float | None, certain: bool
     ) -> "RopeBlocks | None":
         """For a rope of this one's diameter, or None if the image seems to show none."""
-        scan, _ = _scan(item, crop, tones)
+        scan, _ = _scan(item, scene)
         across, length = sorted(scan.shape[:2])
         if not certain and length < 5 * max(across, _CELL):
             return None
-        diameters = np.asarray(vision.find_rope(_lines(scan, 0, tones), _CELL)[1])
+        diameters = np.asarray(vision.find_rope(_lines(scan, 0, scene.tones), _CELL)[1])
         thinnest, diameter = np.quantile(diameters, [0.1, 0.9])
         if not certain and not 0.7 * diameter < thinnest <= diameter < 0.9 * across:
             return None
         return cls(max(round(float(diameter) / _CELL), 1), period)
 
-    def __call__(self, item: Any, crop: Box | None, tones: Tones) -> Patches:
-        scan, own = _scan(item, crop, tones)
+    def __call__(self, item: Any, scene: Scene) -> Patches:
+        scan, own = _scan(item, scene)
         length, upright = max(scan.shape[:2]), scan.shape[0] > scan.shape[1]
         starts, blocks = range(0, length, _LINES_AT_ONCE), -(-length // _CELL)
-        pieces = (vision.rope_features(_lines(scan, start, tones), self.cells) for start in starts)
+        pieces = (
+            vision.rope_features(_lines(scan, start, scene.tones), self.cells) for start in starts
+        )
         features = np.vstack([*map(np.asarray, pieces)])[:blocks]
         if self.period is not None:
             phase = (np.arange(blocks) * _CELL % self.period / self.period).astype(features.dtype)
             features = np.column_stack([features, phase])
-        features = features[:, None] if upright else features[None]
-        area = crop or (0, 0, own[1], own[0])
-        return Patches(features, np.ones(features.shape[:2], np.float32), area, own)
+        return Patches.of_grid(features[:, None] if upright else features[None], scene, own, 1)
 
 
 def _lines(scan: np.ndarray, start: int, tones: Tones) -> Any:

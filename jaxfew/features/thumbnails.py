@@ -4,7 +4,7 @@ import dataclasses
 import io
 import itertools
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -33,8 +33,8 @@ class Thumbnails:
     sizes: np.ndarray
 
     @classmethod
-    def of(cls, items: Sequence[Any], show: Callable[..., np.ndarray]) -> Self:
-        files = list(for_each(lambda item: images.encode(show(item, 96)), items, "checking"))
+    def of(cls, items: Sequence[Any], show: Callable[..., np.ndarray], side: int = 96) -> Self:
+        files = list(for_each(lambda item: images.encode(show(item, side)), items, "checking"))
         names = [
             "/".join(Path(each).parts[-2:]) if isinstance(each, str | os.PathLike) else ""
             for each in items
@@ -49,11 +49,17 @@ class Thumbnails:
         names = list(itertools.compress(self.names, kept))
         return Thumbnails(names, self.content[np.repeat(kept, self.sizes)], self.sizes[kept])
 
+    def _pictures(self) -> Iterator[Image.Image]:
+        files = np.split(self.content, np.cumsum(self.sizes))[:-1]
+        return (Image.open(io.BytesIO(each.tobytes())) for each in files)
+
     def blank(self) -> list[int]:
         """The positions of those that show one flat colour."""
-        files = np.split(self.content, np.cumsum(self.sizes))[:-1]
-        colours = (Image.open(io.BytesIO(each.tobytes())).getcolors(1) for each in files)
-        return [position for position, only in enumerate(colours) if only]
+        return [position for position, each in enumerate(self._pictures()) if each.getcolors(1)]
+
+    def brightness(self) -> np.ndarray:
+        """The mean level of each, from 1 to 256."""
+        return np.array([np.mean(each) + 1 for each in self._pictures()])
 
     def jpeg(self, index: int) -> bytes:
         start = self.sizes[:index].sum()

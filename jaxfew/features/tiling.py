@@ -13,7 +13,6 @@ from jaxfew.readers.images import Shape
 _MARGIN = 1  # Patches at an inner edge see only half their surroundings, so they are dropped.
 _MOST_ACROSS = 4
 _MOST_WINDOWS = 400
-_SHRINKING = 1.5
 _LONGEST_LARGE = 2.1
 
 
@@ -25,14 +24,14 @@ class Tiling(NamedTuple):
     patch: int
 
     @classmethod
-    def of(cls, own: Shape, side: int, patch: int, longest: float) -> Self:
-        """Windows of about `side` squared pixels. Large images keep close to their own scale.
+    def of(cls, own: Shape, side: int, patch: int, longest: float, shrinking: float) -> Self:
+        """Windows of about `side` squared pixels. A large image shrinks by about `shrinking`.
 
         A small image stays in one window until it is `longest` times as long as wide.
         """
-        across = min(max(round(min(own) / (_SHRINKING * side)), 1), _MOST_ACROSS)
+        across = min(max(round(min(own) / (shrinking * side)), 1), _MOST_ACROSS)
         ratio = max(own) / min(own) * across
-        slender = _LONGEST_LARGE <= ratio < longest and math.prod(own) <= (_SHRINKING * side) ** 2
+        slender = _LONGEST_LARGE <= ratio < longest and math.prod(own) <= (shrinking * side) ** 2
         whole = across == 1 and (ratio < _LONGEST_LARGE or slender)
         along = 1 if whole else max(round(ratio / 1.33), across, 2)
         if along * across > _MOST_WINDOWS:

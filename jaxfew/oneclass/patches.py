@@ -2,13 +2,18 @@
 
 from typing import Any
 
+import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float, Int
 
 from jaxfew import gp
+from jaxfew.batching import map_chunks
 from jaxfew.compiling import compiled
+from jaxfew.linalg import matmul
 
 _WORST = 3
+_SKETCH = 128
+_WORD_SHARPNESS, _CELLS = 20.0, 3
 
 
 @compiled
@@ -24,9 +29,68 @@ def patch_novelty(
     return novelty if flawed is None else novelty * (2 - gp.predict(flawed, patches)[1])
 
 
-def image_novelty(novelty: Float[Any, "*images patches"]) -> Float[Any, "*images"]:
-    """The mean of the three most novel patches, of JAX or NumPy arrays.
+def image_novelty(
+    novelty: Float[Any, "*images patches"], ranks: Float[Any, " k"] | None = None
+) -> Float[Any, "*images"]:
+    """The mean of the most novel patches, weighted by their `ranks`, of JAX or NumPy arrays.
 
-    One alone is often noise, and a share of all would hide a small flaw in a large image.
+    The default weighs the first three equally. One alone is often noise, and a share of all would
+    hide a small flaw in a large image.
     """
-    return novelty.__array_namespace__().sort(novelty, axis=-1)[..., -_WORST:].mean(axis=-1)
+    worst = novelty.__array_namespace__().sort(novelty, axis=-1)[..., ::-1]
+    if ranks is None:
+        return worst[..., :_WORST].mean(axis=-1)
+    return (worst[..., : len(ranks)] * ranks).sum(axis=-1)
+
+
+@compiled
+def nearest_novelty(
+    good: Float[Any, "blocks m d"], kept: Bool[Any, " m"], patches: Float[Any, "n blocks d"]
+) -> Float[Array, "n blocks"]:
+    """For each block of unit length, the squared distance to the nearest good patch that is kept.
+
+    This is the `patch_novelty` of a GP that has seen that patch alone, in units of its width.
+    """
+    similarities = [matmul(patches[:, index], block.T) for index, block in enumerate(good)]
+    nearest = [jnp.max(each + jnp.where(kept, 0, -2.0), axis=1) for each in similarities]
+    return jnp.clip(2 - 2 * jnp.stack(nearest, axis=1), 0, 4)
+
+
+@compiled
+def redundancy(
+    patches: Float[Any, "n d"], owners: Int[Any, " n"], mask: Bool[Any, " n"]
+) -> Float[Array, " n"]:
+    """How well earlier patches stand in for each patch, as a cosine in a random projection.
+
+    Images with even and with odd numbers are asked separately, so that what is kept still covers
+    the product when one image is left out.
+    """
+    sketch = matmul(patches, jax.random.normal(jax.random.key(0), (patches.shape[1], _SKETCH)))
+    sketch /= jnp.linalg.norm(sketch, axis=1, keepdims=True) + 1e-9
+    numbers = jnp.arange(len(patches))
+
+    def of(chunk: tuple[Array, Array]) -> Array:
+        earlier = jnp.where(mask & (numbers < chunk[1][:, None]), matmul(chunk[0], sketch.T), 0)
+        even, odd = (jnp.max(earlier * (owners % 2 == side), axis=1) for side in (0, 1))
+        return (even + odd) / 2
+
+    return jnp.where(mask, map_chunks(of, (sketch, numbers), 256), jnp.inf)
+
+
+@compiled
+def spatial_bag(
+    words: Float[Any, "words d"],
+    patches: Float[Any, "n d"],
+    places: Float[Any, "n 2"],
+    weights: Float[Any, " n"],
+) -> Float[Array, "cells words"]:
+    """Square roots of the words' counts in the whole image, and in each of 3 x 3 cells (4.3).
+
+    A patch is shared softly among words and among cells, so small shifts change the counts little.
+    """
+    closeness = matmul(patches, words.T) - jnp.sum(words**2, axis=1) / 2
+    counts = jax.nn.softmax(_WORD_SHARPNESS * closeness) * weights[:, None]
+    gaps = jnp.clip(places * _CELLS - 0.5, 0, _CELLS - 1)[..., None] - jnp.arange(_CELLS)
+    down, across = jnp.moveaxis(jnp.maximum(1 - abs(gaps), 0), 1, 0)
+    cells = (down[:, :, None] * across[:, None]).reshape(len(patches), -1)
+    return jnp.sqrt(jnp.vstack([counts.sum(axis=0), matmul(cells.T, counts)]))

@@ -1,6 +1,8 @@
 """Heat maps as pictures."""
 
+import io
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -8,12 +10,14 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from jaxfew.estimators.inspection import Inspection
+from jaxfew.features.thumbnails import Thumbnails
 from jaxfew.readers import images
 from jaxfew.readers.decoding import MAX_PIXELS
 from jaxfew.service.notes import note
 from jaxfew.store.writing import write_file
 
 MOST_BOXES = 20
+_CLOSE_UP = 96
 
 
 def _glow(inspection: Inspection, shape: Any = None) -> np.ndarray:
@@ -30,6 +34,32 @@ def overlay(pixels: np.ndarray, inspection: Inspection) -> bytes:
             tuple(np.multiply(box, len(pixels) / inspection.shape[0])), outline="yellow"
         )
     return images.encode(np.asarray(image) / 255)
+
+
+def _close_up(pixels: np.ndarray, area: np.ndarray, place: tuple[float, ...], size: float) -> bytes:
+    """`area` is in shares of the picture, `place` in shares of it, and `size` of its longer side."""
+    image = Image.fromarray(np.uint8(255 * pixels))
+    middle = (area[:2] + (area[2:] - area[:2]) * place[::-1]) * image.size
+    reach = np.minimum(size * max(image.size), min(image.size)) / 2
+    middle = middle.clip(reach, np.subtract(image.size, reach))
+    box = np.r_[middle - reach, middle + reach].clip(0).tolist()
+    return images.encode(np.asarray(image.resize((_CLOSE_UP,) * 2, box=box)) / 255)
+
+
+def beside_good_patches(
+    pixels: np.ndarray, inspection: Inspection, known: Thumbnails
+) -> Iterator[tuple[str, bytes]]:
+    """A close-up of each of the worst flaws, followed by one of the nearest good patch."""
+    area = np.divide(inspection.area, inspection.shape[::-1] * 2)
+    size = max(area[2:] - area[:2]) / 5
+    pairs = zip(inspection.peaks, inspection.matches, strict=False)
+    for number, (peak, (image, *place)) in enumerate(pairs, 1):
+        own = np.add(peak, 0.5) / inspection.patches.shape
+        yield f"flaw {number}", _close_up(pixels, area, tuple(own), size)
+        if np.isfinite(place).all():
+            good = images.read_image(Image.open(io.BytesIO(known.jpeg(image))))
+            title = f"nearest good patch: {known.names[image] or image + 1}"
+            yield title, _close_up(good, area, tuple(place), size)
 
 
 def write_map(folder: Path, name: Path, inspection: Inspection) -> None:

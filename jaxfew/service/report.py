@@ -53,19 +53,18 @@ def _confusions(truth: list[str], answers: list[str]) -> _Grid:
 
 
 def _beside_file(model: TakesFiles[Any], path: str, seen: Seen, index: int) -> Pictures:
-    if isinstance(model, DefectModel) and isinstance(seen, list):
-        picture = maps.overlay(model.preview(path, 288), seen[index])
-        near = model.nearest(path, _NEIGHBOURS)
-    else:
-        picture, learner = images.encode(model.preview(path, 160)), model.learner
-        near = cast(TableEstimator[Any], learner).nearest(np.asarray(seen)[[index]])[
-            0, :_NEIGHBOURS
-        ]
     known = model.thumbnails_
-    return [
-        ("this item", picture),
-        *((f"near: {known.names[i] or i + 1}", known.jpeg(i)) for i in near),
-    ]
+    if isinstance(model, DefectModel) and isinstance(seen, list):
+        photo, found = model.preview(path, 288), seen[index]
+        pictures = [("this item", images.encode(photo)), ("its map", maps.overlay(photo, found))]
+        if found.matches:
+            return [*pictures, *maps.beside_good_patches(model.preview(path, 640), found, known)]
+        near = model.nearest(path, 1)
+    else:
+        pictures = [("this item", images.encode(model.preview(path, 160)))]
+        learner = cast(TableEstimator[Any], model.learner)
+        near = learner.nearest(np.asarray(seen)[[index]])[0, :_NEIGHBOURS]
+    return [*pictures, *((f"near: {known.names[i] or i + 1}", known.jpeg(i)) for i in near)]
 
 
 def _beside_rows(model: TableEstimator[Any], seen: Table, order: np.ndarray) -> Iterator[_Grid]:
@@ -141,7 +140,8 @@ def _content(task: Task[Any], found: Predictions, normal: str | None) -> dict[st
         )
     else:
         order, overview = _scores(task, answers, truth)
-    order = order[:_SHOWN]
+    flagged = answers.labels.count("novel") if isinstance(model, DefectModel) else 0
+    order = order[: max(_SHOWN, flagged)]
     names = found.readable
     besides = (
         (_beside_file(model, names[index], found.seen, index) for index in order)

@@ -65,6 +65,16 @@ def _roles_with_columns(node: Node) -> Node:
     return node
 
 
+def _several_blocks(node: Node) -> Node:
+    """Format 4 described patches by one block, and always compared them by a GP."""
+    fields = node.get("fields", {})
+    if node.get("type") == "DinoPatches":
+        fields |= {"blocks": {"tuple": [fields.pop("block")]}, "shrinking": 1.5}
+    if node.get("type") == "DefectState":
+        fields["matcher"] = _record("AllPatches", kernel=fields.pop("kernel"))
+    return node
+
+
 _STATES = {
     "OneClassGP": "NoveltyState",
     "GPClassifier": "ClassifierState",
@@ -73,7 +83,12 @@ _STATES = {
     "DefectDetector": "DefectState",
     "OnImages": "ImageState",
 }
-_STEPS: list[Callable[[Node], Node]] = [_window_shapes, _declared_state, _roles_with_columns]
+_STEPS: list[Callable[[Node], Node]] = [
+    _window_shapes,
+    _declared_state,
+    _roles_with_columns,
+    _several_blocks,
+]
 """From format 1 on. Each gets every JSON object in the header, innermost first."""
 
 FORMAT_VERSION = len(_STEPS) + 1

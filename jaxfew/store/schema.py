@@ -11,6 +11,8 @@ from jaxfew.common.model import Model
 from jaxfew.estimators import classifier, transfer
 from jaxfew.estimators.base import Origin
 from jaxfew.estimators.defects.estimator import DefectModel
+from jaxfew.estimators.defects.layout import Layouts
+from jaxfew.estimators.defects.matching import AllPatches, NearestPatch
 from jaxfew.estimators.defects.memory_bank import CalibrationPatches, MemoryBank
 from jaxfew.estimators.defects.state import DefectState
 from jaxfew.estimators.forest.estimator import ForestModel, ForestState
@@ -27,9 +29,11 @@ from jaxfew.estimators.tables.columns import Columns
 from jaxfew.estimators.threshold import Threshold
 from jaxfew.features import ENCODERS, patches
 from jaxfew.features.backbone import Backbone
+from jaxfew.features.dino_patches import DinoPatches, Focus
 from jaxfew.features.thumbnails import Thumbnails
 from jaxfew.gp.residuals import RowNoise
 from jaxfew.oneclass import windows
+from jaxfew.oneclass.weighing import Weighing
 from jaxfew.readers.tones import Tones
 from jaxfew.readers.weights import Weights
 
@@ -75,7 +79,8 @@ RECORDS: dict[str, tuple[Any, str]] = {
     "ForestCodebook": (vision.ForestCodebook, "forest"),
     "Weights": (Weights, "config tensors sha256 revision"),
     "Backbone": (Backbone, "source weights"),
-    "DinoPatches": (patches.DinoPatches, "backbone size block longest_window"),
+    "DinoPatches": (DinoPatches, "backbone size blocks longest_window shrinking focus"),
+    "Focus": (Focus, "count side least axis turn aligned"),
     "HogPatches": (patches.HogPatches, ""),
     "RopeBlocks": (patches.RopeBlocks, "cells period"),
     "Thumbnails": (Thumbnails, "names content sizes"),
@@ -122,12 +127,16 @@ RECORDS: dict[str, tuple[Any, str]] = {
         "examples weights design forest classes prior class_weight target support "
         "prior_variance oob_decision_function threshold",
     ),
-    "Memory": (MemoryBank, "patches owners"),
+    "Memory": (MemoryBank, "owners patches views places"),
+    "AllPatches": (AllPatches, "kernel"),
+    "NearestPatch": (NearestPatch, "blocks"),
+    "Weighing": (Weighing, "blocks pools flaws"),
+    "Layouts": (Layouts, "words bags scale"),
     "Witnesses": (CalibrationPatches, "images patches trust"),
     "DefectState": (
         DefectState,
-        "patcher crop kernel memory flaws flaw_signatures signatures thumbnails groups "
-        "witnesses parts suspects confirmed threshold tones",
+        "patcher crop matcher memory flaws flaw_signatures signatures thumbnails groups "
+        "witnesses parts suspects confirmed threshold tones ignored invariances pasted tuned layouts",
     ),
     "ImageState": (ImageState, "estimator extractors thumbnails"),
 }

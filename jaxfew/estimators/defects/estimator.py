@@ -1,6 +1,8 @@
 """Where a part is flawed, learned from photos of good parts alone."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -18,21 +20,24 @@ from jaxfew.common.model import one_at_a_time
 from jaxfew.common.progress import for_each
 from jaxfew.errors import InputError
 from jaxfew.estimators.base import ExampleList, Judging, TakesFiles, fitted
-from jaxfew.estimators.defects import fitting
+from jaxfew.estimators.defects import fitting, invariances
+from jaxfew.estimators.defects.memory_bank import spread
 from jaxfew.estimators.defects.parts import signature, squared_distances
 from jaxfew.estimators.defects.state import DefectState
 from jaxfew.estimators.drift import Drift, drift_in_scores
 from jaxfew.estimators.inspection import Inspection
 from jaxfew.estimators.threshold import ALL_CONFIRMED, Verdicts
 from jaxfew.features.backbone import Backbone
+from jaxfew.features.dino_patches import DinoPatches, Focus, outline_of
 from jaxfew.features.encoder import as_items, tones_of
-from jaxfew.features.patches import DinoPatches, HogPatches, Patcher, RopeBlocks
+from jaxfew.features.patches import HogPatches, Patcher, RopeBlocks
+from jaxfew.features.scene import Scene
 from jaxfew.features.thumbnails import preview
 from jaxfew.readers import images
-from jaxfew.readers.tones import Tones
 from jaxfew.readers.weights import DINO
 
-_LONGEST_WINDOW = 3.6
+_LONGEST_WINDOW, _SHRINKING = 3.6, 2.5
+_DEPTHS = (9 / 12, 5 / 12, 1)  # The first block weighs most, and describes whole images.
 
 
 class DefectModel(TakesFiles[DefectState], Judging[DefectState]):
@@ -47,16 +52,24 @@ class DefectModel(TakesFiles[DefectState], Judging[DefectState]):
             shows one: at least five times as long as wide, with a band on a plain
             background. "rope" insists on that.
         crop: Look only at (left, top, right, bottom), in pixels.
+        ignore: An image of the photos' size, or its path. Its non-zero pixels are not inspected.
+        invariances: The changes after which a good part is still good: "none", or any of
+            "half-turn", "quarter-turn", "rotation", "mirror" and "exposure". By default the good
+            images decide. This needs DINOv2.
+        foreground: Whether to inspect only the parts that lie on a plain background. By default
+            that is done if the good images show such a background. This needs DINOv2.
         size: DINOv2 sees windows of about this many pixels squared. Small images are
             enlarged to one, and large or long ones are cut into several.
-        block: Of DINOv2. The default is three quarters of the way through.
+        block: The one block of DINOv2 to use. By default the fifth, ninth and last are combined.
         period: The lines in one lay of a rope. A block is then compared with those at the
             same phase, so all scans must start at the same one.
-        max_patches: How many good patches are kept.
+        max_patches: How many good patches are kept. The default is 4,096 for DINOv2 and 2,048
+            otherwise.
         weights: DINOv2's repository on Hugging Face, or a folder.
         embed_weights: Whether a saved model holds them, and so needs no network.
 
     Attributes:
+        invariances_: The changes that it accepts.
         parts_: For each training image, a number that shots of one part share.
         suspects_: The positions of the training images that look flawed, worst first. They
             are kept, but shape neither the memory nor the threshold.
@@ -73,7 +86,7 @@ class DefectModel(TakesFiles[DefectState], Judging[DefectState]):
 
     estimator_name = "DefectDetector"
     threshold, parts_, n_anomalies_ = fitted("threshold"), fitted("parts"), fitted("n_flawed")
-    left_out_weights_ = fitted("threshold.weights")
+    left_out_weights_, invariances_ = fitted("threshold.weights"), fitted("invariances")
 
     def __init__(
         self,
@@ -81,16 +94,22 @@ class DefectModel(TakesFiles[DefectState], Judging[DefectState]):
         *,
         features: str = "dino",
         crop: Any = None,
-        size: int = 294,
+        ignore: Any = None,
+        invariances: Any = "auto",
+        foreground: bool | None = None,
+        size: int = 350,
         block: int | None = None,
         period: float | None = None,
-        max_patches: int = 2048,
+        max_patches: int | None = None,
         weights: Any = DINO,
         embed_weights: bool = False,
     ) -> None:
         self.false_alarm_rate = false_alarm_rate
         self.features = features
         self.crop = crop
+        self.ignore = ignore
+        self.invariances = invariances
+        self.foreground = foreground
         self.size = size
         self.block = block
         self.period = period
@@ -103,8 +122,9 @@ class DefectModel(TakesFiles[DefectState], Judging[DefectState]):
         self._check_parameters()
         items = as_items(X, self.extensions)
         crop: Any = None if self.crop is None else tuple(map(int, self.crop))
-        patcher = self._patcher(items[0], crop, tones := tones_of(items))
-        state = fitting.fit(patcher, crop, tones, int(self.max_patches), items, groups)
+        scene = Scene(crop, tones_of(items))
+        scene = scene if self.ignore is None else scene.ignoring(self.ignore, items[0])
+        state = fitting.fit(self._patcher(items, scene), scene, self._options, items, groups)
         return self._begin(state)._change(state)
 
     @one_at_a_time
@@ -118,9 +138,7 @@ class DefectModel(TakesFiles[DefectState], Judging[DefectState]):
         """
         if self.is_fitted:
             items = as_items(X, self.extensions)
-            return self._change(
-                fitting.add(self.state, int(self.max_patches), items, groups, confirmed)
-            )
+            return self._change(fitting.add(self.state, self._options, items, groups, confirmed))
         if confirmed:
             raise InputError(ALL_CONFIRMED)
         return self.fit(X, groups=groups)
@@ -128,17 +146,17 @@ class DefectModel(TakesFiles[DefectState], Judging[DefectState]):
     @one_at_a_time
     def remove(self, positions: Any) -> Self:
         """Forget the good images at these positions, and set the threshold again."""
-        kept, most = all_but(positions, len(self.parts_)), int(self.max_patches)
+        kept, most = all_but(positions, len(self.parts_)), self._options.most(self.state)
         return self._change(fitting.calibrated(fitting.among(self.state, most, kept), most, {}))
 
     @one_at_a_time
     def calibrate(self, X: Any) -> Self:
-        """Add flawed images. Patches like their most novel ones then count up to double.
+        """Add flawed images. Patches like their flaws then count more, and the weights are tuned.
 
         A good image that is among them changes sides.
         """
         items = as_items(X, self.extensions)
-        return self._change(fitting.add_flawed(self.state, int(self.max_patches), items))
+        return self._change(fitting.add_flawed(self.state, self._options.most(self.state), items))
 
     def inspect(self, item: Any) -> Inspection:
         """The score, heat map and boxes of one image."""
@@ -195,6 +213,10 @@ class DefectModel(TakesFiles[DefectState], Judging[DefectState]):
         patcher = self.state.patcher
         return [patcher.backbone] if isinstance(patcher, DinoPatches) else []
 
+    @property
+    def _options(self) -> fitting.Options:
+        return fitting.Options(self.max_patches, invariances.as_given(self.invariances))
+
     def _change(self, state: DefectState) -> Self:
         self.state_ = state
         state.threshold.warn_if_too_few(self.false_alarm_rate, stacklevel=3)
@@ -204,8 +226,24 @@ class DefectModel(TakesFiles[DefectState], Judging[DefectState]):
         require_rate(self.false_alarm_rate)
         require_one_of("features", self.features, ("dino", "hog", "rope"))
         require_count("size", self.size, least=56)
-        require_count("max_patches", self.max_patches, least=16)
-        refuse_too_many(self.max_patches)
+        if self.max_patches is not None:
+            require_count("max_patches", self.max_patches, least=16)
+            refuse_too_many(self.max_patches)
+        require(
+            "foreground",
+            self.foreground,
+            self.foreground in (None, True, False),
+            "True, False or None",
+        )
+        if self._options.invariances or self.foreground:
+            require(
+                "features",
+                self.features,
+                self.features == "dino",
+                "'dino' with invariances or a foreground",
+            )
+        if self.ignore is not None and (self.features == "rope" or self.period is not None):
+            raise InputError("a rope moves, so a fixed mask cannot ignore a part of it")
         if self.period is not None:
             require_positive("period", self.period)
             require(
@@ -216,10 +254,23 @@ class DefectModel(TakesFiles[DefectState], Judging[DefectState]):
         )
         require("crop", self.crop, valid, "four whole numbers: left, top, right and bottom")
 
-    def _patcher(self, first: Any, crop: Any, tones: Tones) -> Patcher:
-        if self.features == "dino":
-            backbone = Backbone.fetch(self.weights, self.embed_weights)
-            block = self.block or -(-3 * len(backbone.network().blocks) // 4)
-            return DinoPatches(backbone, int(self.size), block, _LONGEST_WINDOW)
-        certain = self.features == "rope" or self.period is not None
-        return RopeBlocks.like(first, crop, tones, self.period, certain) or HogPatches()
+    def _patcher(self, items: Sequence[Any], scene: Scene) -> Patcher:
+        if self.features != "dino":
+            certain = self.features == "rope" or self.period is not None
+            rope = self.ignore is None and RopeBlocks.like(items[0], scene, self.period, certain)
+            return rope or HogPatches()
+        backbone = Backbone.fetch(self.weights, self.embed_weights)
+        network = backbone.network(self.block)
+        usual = dict.fromkeys(math.ceil(depth * len(network.blocks)) for depth in _DEPTHS)
+        blocks = (int(self.block),) if self.block else tuple(usual)
+        patcher = DinoPatches(backbone, int(self.size), blocks, _LONGEST_WINDOW, _SHRINKING)
+        if self.foreground is not None and not self.foreground:
+            return patcher
+        some = [items[at] for at in spread(len(items), invariances.MOST_VIEWED)]
+        outlines = [*for_each(lambda item: outline_of(item, scene), some, "checking")]
+        if not self.foreground and np.mean([each.plain for each in outlines]) < 0.7:
+            return patcher
+        left, top, right, bottom = scene.area(scene.read(items[0], images.within(8))[1])
+        windows = math.prod(patcher.tiling((bottom - top, right - left)).counts)
+        count = round(self.size / network.patch_size) ** 2 * min(windows, 2)
+        return replace(patcher, focus=Focus.of(outlines, count))

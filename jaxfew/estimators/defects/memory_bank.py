@@ -1,109 +1,92 @@
 """What a defect detector keeps of its good images. Its size is bounded, however many they are."""
 
 import dataclasses
-from collections.abc import Iterable
-from typing import Self
+from collections.abc import Iterable, Sequence
+from typing import Any, Self
 
 import numpy as np
 
-from jaxfew import gp, kernels, oneclass
-from jaxfew.common.padding import cast, in_batches, pad, pad_to
-from jaxfew.estimators.tables.preparation import checked
-
-NOISE = 0.01
-_POOL = 8000
+from jaxfew.common.padding import pad_to
+from jaxfew.estimators.defects.matching import Matcher
+from jaxfew.oneclass.weighing import CANDIDATES
 
 
-def condition(
-    kernel: kernels.Kernel, patches: np.ndarray, kept: np.ndarray | None = None
-) -> gp.Posterior:
-    x, mask = pad(patches, 512)
-    mask = mask if kept is None else mask & np.pad(kept, (0, len(mask) - len(kept)))
-    return checked(oneclass.fit(cast(kernel), x, NOISE, mask=mask))
+class _Table:
+    """A record whose arrays all have a row for each entry. The first says whose entry it is."""
 
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        return cls(*map(np.concatenate, zip(*(vars(p).values() for p in parts), strict=True)))
 
-def novelty(good: gp.Posterior, flawed: gp.Posterior | None, patches: np.ndarray) -> np.ndarray:
-    """In the shape of `patches`, less the last axis."""
-    rows = patches.reshape(-1, patches.shape[-1])
-    scores = in_batches(
-        lambda batch: oneclass.patch_novelty(good, batch, flawed), lambda batch: batch, rows, 192
-    )
-    return scores.reshape(patches.shape[:-1])
+    def __getitem__(self, chosen: Any) -> Self:
+        return type(self)(*(each[chosen] for each in vars(self).values()))
+
+    def among(self, kept: np.ndarray) -> Self:
+        """The entries of the images in this mask, which keep their numbers."""
+        return self[kept[next(iter(vars(self).values()))]]
+
+    def renumbered(self, kept: np.ndarray) -> Self:
+        """The entries of the images in this mask, as if there had been no others."""
+        numbers, *rest = vars(self.among(kept)).values()
+        return type(self)((np.cumsum(kept) - 1)[numbers], *rest)  # type: ignore[call-arg]
 
 
 @dataclasses.dataclass(frozen=True)
-class MemoryBank:
-    """An informative subset of patches, in half precision, and the image that each came from."""
+class MemoryBank(_Table):
+    """An informative subset of patches, in half precision, and where each came from."""
 
-    patches: np.ndarray
     owners: np.ndarray
+    patches: np.ndarray
+    views: Any = 0
+    """Positions in `VIEWS`."""
+    places: Any = np.nan
+    """As shares of the height and the width of what is inspected, or NaN if that is not known."""
 
-    def with_more(
-        self, kernel: kernels.Kernel, most: int, parts: Iterable[tuple[int, np.ndarray]]
-    ) -> "MemoryBank":
-        """Takes each image's number and patches, and thins them out whenever a pool is full."""
-        memory = self
-        for owner, patches in parts:
-            for start in range(0, len(patches), _POOL // 2):
-                new = patches[start : start + _POOL // 2].astype(np.float16)
-                if len(memory.owners) + len(new) > most + _POOL:
-                    memory = memory._thinned(kernel, most)
-                memory = MemoryBank(
-                    np.vstack([memory.patches, new]), np.append(memory.owners, [owner] * len(new))
-                )
-        return memory._thinned(kernel, most)
+    def __post_init__(self) -> None:
+        count = len(self.patches)
+        vars(self).update(
+            owners=np.full(count, self.owners, int),
+            patches=self.patches.astype(np.float16, copy=False),
+            views=np.full(count, self.views, np.int8),
+            places=np.full((count, 2), self.places, np.float16),
+        )
 
-    def among(self, kept: np.ndarray) -> MemoryBank:
-        """The patches of the images in this mask, which keep their numbers."""
-        return MemoryBank(self.patches[kept[self.owners]], self.owners[kept[self.owners]])
+    def with_more(self, matcher: Matcher, most: int, parts: Iterable[MemoryBank]) -> MemoryBank:
+        """Patches are thinned out whenever a pool of them is full."""
+        memory, step = self, matcher.pool // 2
+        for part in parts:
+            for start in range(0, len(part.owners), step):
+                new = part[start : start + step]
+                if len(memory.owners) + len(new.owners) > most + matcher.pool:
+                    memory = memory._thinned(matcher, most)
+                memory = MemoryBank.join([memory, new])
+        return memory._thinned(matcher, most)
 
-    def _thinned(self, kernel: kernels.Kernel, most: int) -> MemoryBank:
+    def _thinned(self, matcher: Matcher, most: int) -> MemoryBank:
         if (count := len(self.owners)) <= most:
             return self
-        x = pad_to(self.patches, most + _POOL // (2 if count <= most + _POOL // 2 else 1))
-        rows, real = map(
-            np.asarray, gp.choose_inducing(cast(kernel), x, most, mask=np.arange(len(x)) < count)
-        )
-        return MemoryBank(self.patches[rows[real]], self.owners[rows[real]])
+        size = most + matcher.pool // (2 if count <= most + matcher.pool // 2 else 1)
+        patches, owners = pad_to(self.patches, size), pad_to(self.owners, size)
+        return self[matcher.choose(patches, owners, np.arange(size) < count, most)]
+
+
+def most_novel(scores: np.ndarray, count: int = CANDIDATES) -> np.ndarray:
+    """The positions of the highest scores. An image with very few patches repeats one."""
+    order = np.argsort(-scores)[:count]
+    return np.pad(order, (0, count - len(order)), "edge")
 
 
 @dataclasses.dataclass(frozen=True)
-class CalibrationPatches:
-    """The most novel patches of some good images. They stand for those images in the threshold."""
+class CalibrationPatches(_Table):
+    """The most novel patches of some images, which stand for those images from then on."""
 
     images: np.ndarray
     patches: np.ndarray
     trust: np.ndarray
 
     @classmethod
-    def of(
-        cls,
-        image: int,
-        features: np.ndarray,
-        trust: np.ndarray,
-        scores: np.ndarray,
-        count: int = 32,
-    ) -> Self:
-        order = np.argsort(-scores.ravel())[:count]
-        patches, room = features.reshape(scores.size, -1)[order], (0, count - len(order))
-        # An image with very few patches repeats them.
-        trust = np.pad(trust.ravel()[order], room, "edge")
-        return cls(
-            np.array([image]),
-            np.pad(patches, (room, (0, 0)), "edge")[None].astype(np.float16),
-            trust[None],
-        )
-
-    @classmethod
-    def join(cls, parts: list[Self]) -> Self:
-        joined = [
-            np.concatenate(each) for each in zip(*(vars(p).values() for p in parts), strict=True)
-        ]
-        return cls(*(each[np.argsort(joined[0])] for each in joined))
-
-    def among(self, kept: np.ndarray) -> Self:
-        """Those of the images in this mask, which keep their numbers."""
-        return type(self)(*(each[kept[self.images]] for each in vars(self).values()))
+    def of(cls, image: int, rows: np.ndarray, trust: np.ndarray) -> Self:
+        return cls(np.array([image]), rows[None].astype(np.float16), trust[None])
 
 
 def spread(count: int, most: int) -> np.ndarray:

@@ -9,6 +9,7 @@ import numpy as np
 
 from jaxfew.errors import InputError
 from jaxfew.estimators.defects.estimator import DefectModel
+from jaxfew.estimators.defects.invariances import TURNS
 from jaxfew.estimators.defects.localisation import PixelCounts
 from jaxfew.estimators.inspection import Inspection
 from jaxfew.features.patches import RopeBlocks
@@ -43,6 +44,19 @@ def _measure_pixels(
             )
         counts.add(each.heat_map(), marked)
     return {"Pixel AUC": counts.auc, "Per-region overlap (AUPRO)": counts.region_overlap}
+
+
+def _invariances(model: DefectModel) -> str:
+    names = model.invariances_
+    turns = [each for each in names if each in TURNS][-1:]
+    accepted = ", ".join([*turns, *(each for each in names if each not in TURNS)]) or "none"
+    if model.invariances != "auto":
+        reason = "as you asked"
+    elif model.parts_.any():
+        reason = "as the good images suggest; --invariances overrules that"
+    else:
+        reason = "since one part cannot show which way up it must lie"
+    return f"Changes that are not flaws: {accepted}, {reason}."
 
 
 class Defects(Detection[DefectModel]):
@@ -97,6 +111,13 @@ class Defects(Detection[DefectModel]):
         ]
         if state.groups is None and parts < count:
             lines.append("Shots of one part count once. If that number is wrong, fit with --group.")
+        if state.focus is not None:
+            lines.append(
+                "The parts lie on a plain background, which is not inspected. If that is the "
+                "product's own surface, fit with --no-foreground."
+            )
+        if state.layouts is not None:
+            lines.append(_invariances(model))
         return [
             *lines,
             *[f"Flawed images: {state.n_flawed:,}"] * bool(state.n_flawed),

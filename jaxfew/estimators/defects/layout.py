@@ -1,0 +1,74 @@
+"""Missing, extra and misplaced pieces: a one-class GP on each image's spatial bag of words."""
+
+import dataclasses
+import warnings
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+
+from jaxfew import gp, kernels, oneclass
+from jaxfew.common.padding import cast, in_batches
+from jaxfew.estimators.defects.matching import condition
+from jaxfew.estimators.defects.memory_bank import MemoryBank, spread
+from jaxfew.features.patches import Patches
+from jaxfew.features.scene import centres
+from jaxfew.oneclass.patches import spatial_bag
+
+_WORDS, _MOST_BAGS = 16, 256
+_KERNEL = kernels.Gaussian(4.0)
+_FEWEST_IMAGES = 2
+_TYPICAL_SHARE = 0.6  # What a typical layout scores, as a share of what typical patches score.
+
+
+@dataclasses.dataclass(frozen=True)
+class Layouts:
+    words: np.ndarray
+    """Centres of the patches' first block."""
+    bags: MemoryBank
+    """A row for each view of each good image."""
+    scale: float = 0.0
+    """The factor that makes `novelty` comparable with that of patches."""
+
+    @classmethod
+    def of(cls, rows: np.ndarray, blocks: int) -> Self:
+        from scipy.cluster.vq import kmeans2
+
+        points = np.hsplit(rows, blocks)[0].astype(np.float32)
+        with warnings.catch_warnings(action="ignore"):  # A plain image leaves words unused.
+            words = kmeans2(points, points[spread(len(points), _WORDS)], minit="matrix")[0]
+        return cls(words, MemoryBank(np.zeros(0), np.zeros((0, 10 * len(words)))))
+
+    def bag(self, found: Patches) -> np.ndarray:
+        places = centres(found.grid.shape)[found.grid.ravel() >= 0]
+        patches, weights = found.rows[:, : self.words.shape[1]], found.trust**2 / len(found.trust)
+        return np.asarray(spatial_bag(*cast((self.words, patches, places, weights)))).ravel()
+
+    def with_more(self, bags: Sequence[MemoryBank]) -> Self:
+        return dataclasses.replace(self, bags=MemoryBank.join([self.bags, *bags]))
+
+    def posterior(self, learned: np.ndarray, first: np.ndarray) -> gp.Posterior:
+        """On the images in the mask `learned`. If they are too many, `first` ones are preferred."""
+        bags = self.bags.among(learned)
+        order = np.random.default_rng(0).random(len(bags.owners)) - first[bags.owners]
+        return condition(_KERNEL, bags.patches[np.argsort(order)[:_MOST_BAGS]], room=64)
+
+    def changed_patches(self, found: Patches, bag: np.ndarray) -> np.ndarray:
+        """The mask of the patches in the cell that differs most from the most similar good bag."""
+        gaps = (self.bags.patches - bag) ** 2
+        cell = gaps[gaps.sum(axis=1).argmin()].reshape(10, -1)[1:].sum(axis=1).argmax()
+        own = (3 * centres(found.grid.shape)[found.grid.ravel() >= 0]).astype(int) @ [3, 1]
+        return (own == cell if (own == cell).any() else own >= 0) & (found.trust > 0)
+
+
+def novelty(posterior: gp.Posterior, bags: np.ndarray) -> np.ndarray:
+    """It grows like a distance, and stays above what rounding can explain."""
+    squares = in_batches(lambda rows: oneclass.patch_novelty(posterior, rows), np.asarray, bags, 8)
+    return np.sqrt(squares + 0.01)
+
+
+def scale_between(patches: np.ndarray, layouts: np.ndarray) -> float:
+    """From the left-out novelty of good images. Too few cannot tell how much layouts vary."""
+    if len(patches) < _FEWEST_IMAGES:
+        return 0.0
+    return float(_TYPICAL_SHARE * np.median(patches) / np.median(layouts))
