@@ -44,6 +44,20 @@ def cloth(rng, shape=(100, 100), flaw=None):
     return pixels.clip(0, 1)
 
 
+def bolt(rng, angle=0.0, dent=False, side=112):
+    """A dark shaft with a red head, on a pale background. At angle 0 the head is on the left."""
+    down, across = np.indices((side, side)) / side - 0.5 - rng.normal(0, 0.01, (2, 1, 1))
+    turn = np.radians(angle + rng.normal())
+    along = across * np.cos(turn) + down * np.sin(turn)
+    aside = abs(down * np.cos(turn) - across * np.sin(turn))
+    pixels = np.full((side, side, 3), 0.85)
+    pixels[(abs(along) < 0.36) & (aside < 0.06)] = 0.25
+    pixels[(abs(along + 0.28) < 0.08) & (aside < 0.13)] = 0.7, 0.1, 0.1
+    if dent:
+        pixels[np.hypot(along - 0.2, aside) < 0.055] = 0.1, 0.9, 0.2
+    return (pixels + rng.normal(0, 0.02, pixels.shape)).clip(0, 1)
+
+
 def save(path, pixels):
     Path(path).parent.mkdir(parents=True, exist_ok=True)
     Image.fromarray(np.uint8(255 * pixels)).save(path)

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from jaxfew import forest, gp, kernels, metrics, oneclass, transfer, vision
+from jaxfew.oneclass import patches
 from jaxfew.transfer import baselines, coupling
 from tests.weights import tiny_dino
 
@@ -71,6 +72,9 @@ def novelty(x):
         oneclass.score_range(posterior, "variance"),
         oneclass.separation_loss(KERNEL, x, x + 1),
         oneclass.image_novelty(oneclass.patch_novelty(posterior, x, posterior)),
+        patches.nearest_novelty(x[None], SIGNS > 0, x[:, None]),
+        patches.redundancy(x, CODES, SIGNS > 0),
+        patches.spatial_bag(x[:3], x, x[:, :2], x[:, 0] ** 2),
         [
             each(SIGNS, scores)
             for each in (metrics.roc_auc, metrics.average_precision, metrics.binned_auc)

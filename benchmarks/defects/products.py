@@ -149,8 +149,8 @@ def product_accuracy():
     whose test photos include these. The bottle and the two papers were set aside and scored once.
 
     AnomalyDINO runs at 448 pixels with eight rotations. Its paper chooses masking for each product
-    by eye, so here it gets whichever setting has the better AUC. PatchCore has ResNet-50 in place of
-    the wide one, and keeps all patches. The five flawed photos are not among those tested.
+    by eye, so here it gets whichever setting has the better AUC. PatchCore has ResNet-50 in place
+    of the wide one, and keeps all patches. The five flawed photos are not among those tested.
     """
     _image_areas()
     _pixel_areas()

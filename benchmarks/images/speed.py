@@ -128,8 +128,7 @@ def image_speed():
 
     SIFT descriptors are checked for a median cosine above 0.97 with OpenCV's, which bins angles
     differently. DINOv2's image and patch features are checked to 1e-3; both sides are bound by
-    float32 matrix products, so that ratio depends much on the processor. The heat maps come from
-    models of 16 tiles by different methods, whose accuracy is [below](#magnetic-tiles).
+    float32 matrix products, so that ratio depends much on the processor.
     """
     print_header(*HEADER)
     dense_sift()

@@ -165,7 +165,11 @@ def defects(
 ) -> None:
     """Learn from photos of good parts where others are flawed."""
     with command():
-        parameters = {"false_alarm_rate": false_alarm_rate, "crop": crop, "period": period}
+        parameters: dict[str, Any] = {
+            "false_alarm_rate": false_alarm_rate,
+            "crop": crop,
+            "period": period,
+        }
         names = invariances if invariances == "auto" else invariances.replace(",", " ").split()
         parameters |= {"ignore": ignore_mask, "invariances": names, "foreground": foreground}
         if size is not None:

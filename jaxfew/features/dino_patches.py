@@ -14,7 +14,7 @@ from jaxfew.features.tiling import Tiling
 from jaxfew.features.views import ORIGINAL, View, Warp, orientation, with_flaws
 from jaxfew.readers.images import Shape
 
-_MARGIN = 0.6  # In patches: how much of the background around a part is always described.
+_MARGIN = 0.4  # In patches: how much of the background around a part is always described.
 _FAR = 0.3  # The trust in a patch of the background.
 _WIDEST = 2.6  # The side of the grid, in sides of the square that the described patches would fill.
 _SAME_DIRECTION = 25
@@ -71,7 +71,9 @@ class Focus:
         angles = np.array([angle for each in outlines if (angle := each.angle) is not None])
         askew = np.sum(_axis_gaps(angles, self.axis) > _SAME_DIRECTION)
         # A part that is only the other way round may just have ends that look alike.
-        turned = np.sum(np.cos(np.radians(angles - self.axis)) < np.cos(np.radians(_SAME_DIRECTION)))
+        turned = np.sum(
+            np.cos(np.radians(angles - self.axis)) < np.cos(np.radians(_SAME_DIRECTION))
+        )
         return photos == 1 or bool(askew and turned >= min(2, photos - 1))
 
     def warp(self, found: Foreground, view: View, patch: int) -> Warp:
@@ -83,7 +85,7 @@ class Focus:
         centre = found.points.mean(axis=0)
         reach = abs((found.points - centre) @ matrix).max()
         crowding = np.sqrt(_needed(found.distances(), self.side) / self.count)
-        zoom, pixels = max(1, crowding, 2 * reach / SIDE), self.side * patch
+        zoom, pixels = max(1, crowding, 2 * (reach + 1) / SIDE), self.side * patch
         return Warp((pixels, pixels), centre * pixels / SIDE, zoom * matrix)
 
 

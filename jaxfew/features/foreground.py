@@ -11,6 +11,7 @@ SIDE = 96
 LEAST_SHARE = 0.01
 
 _LEAST_CONTRAST = 0.25
+_MOST_OF_IT = 0.75  # A higher level that leaves less of the area has cut into the part.
 _CRUMB = 0.02  # Of the largest part's area.
 _TOUCHING = 0.04  # The share of the edge that a part may reach without being in doubt.
 _ELONGATED = 1.8
@@ -85,11 +86,13 @@ def find_foreground(image: np.ndarray, least: float = LEAST_SHARE) -> Foreground
     strongest, noise = np.quantile(contrast, 0.995), np.quantile(contrast[border], 0.7)
     usual = min(max(0.12 * np.clip(2 * strongest, 0.4, 1), 3.5 * noise), strongest / 2)
     # A part can have the background's colour and still show its outline. A shadow has none.
-    marks = np.maximum(contrast, 2 * ndimage.morphological_gradient(contrast, 2))
+    marks = np.maximum(contrast, 1.5 * ndimage.morphological_gradient(contrast, 3))
     # Glare can join a part to the photo's edge, but is fainter than the part.
     masks = (_enclosed(marks > factor * usual) for factor in (1, 1.5, 2.2, 0.6))
-    found = []
+    found: list[np.ndarray] = []
     for mask in filter(lambda mask: mask.mean() > least, masks):
+        if found and mask.sum() < _MOST_OF_IT * found[0].sum():
+            break
         found.append(mask)
         if _edge(mask).mean() < _TOUCHING:
             break

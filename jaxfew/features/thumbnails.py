@@ -59,7 +59,7 @@ class Thumbnails:
 
     def brightness(self) -> np.ndarray:
         """The mean level of each, from 1 to 256."""
-        return np.array([np.mean(each) + 1 for each in self._pictures()])
+        return np.array([np.asarray(each).mean() + 1 for each in self._pictures()])
 
     def jpeg(self, index: int) -> bytes:
         start = self.sizes[:index].sum()

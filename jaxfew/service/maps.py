@@ -37,7 +37,7 @@ def overlay(pixels: np.ndarray, inspection: Inspection) -> bytes:
 
 
 def _close_up(pixels: np.ndarray, area: np.ndarray, place: tuple[float, ...], size: float) -> bytes:
-    """`area` is in shares of the picture, `place` in shares of it, and `size` of its longer side."""
+    """`area` and `size` are in shares of the picture, and `place` in shares of the area."""
     image = Image.fromarray(np.uint8(255 * pixels))
     middle = (area[:2] + (area[2:] - area[:2]) * place[::-1]) * image.size
     reach = np.minimum(size * max(image.size), min(image.size)) / 2

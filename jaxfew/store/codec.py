@@ -7,6 +7,7 @@ from typing import Any, TypeGuard
 
 import jax
 import numpy as np
+from PIL import Image
 
 from jaxfew import estimators
 from jaxfew.common.model import Model
@@ -42,6 +43,8 @@ def encode(value: Any, arrays: dict[str, np.ndarray], path: str) -> Any:
     def named(items: dict[str, Any]) -> dict[str, Any]:
         return {name: encode(item, arrays, f"{path}.{name}") for name, item in items.items()}
 
+    if isinstance(value, Image.Image):  # A mask of ignored pixels.
+        value = np.asarray(value)
     if isinstance(value, np.ndarray | jax.Array):
         array = np.array(value, "f4" if value.dtype.name == "bfloat16" else None, order="C")
         if array.dtype.kind == "T":  # Millions of identifiers would overflow the header.

@@ -136,7 +136,8 @@ RECORDS: dict[str, tuple[Any, str]] = {
     "DefectState": (
         DefectState,
         "patcher crop matcher memory flaws flaw_signatures signatures thumbnails groups "
-        "witnesses parts suspects confirmed threshold tones ignored invariances pasted tuned layouts",
+        "witnesses parts suspects confirmed threshold tones ignored invariances pasted tuned "
+        "layouts",
     ),
     "ImageState": (ImageState, "estimator extractors thumbnails"),
 }

@@ -42,12 +42,28 @@ def test_defects_in_the_mvtec_layout(run, rng):
     assert left <= 100 < 120 <= right and top <= 40 < 60 <= bottom
     heat = np.asarray(Image.open("maps/cut/0.png.map.png"))
     assert heat.shape == (100, 160) and heat[50, 110] > 127 > heat[50, 20]
-    assert Path("r.html").read_text("utf-8").count("<img") == 2 + 6 * 4
+    page = Path("r.html").read_text("utf-8")
+    assert page.count(">this item<") == page.count(">its map<") == 6
+    assert page.count(">flaw ") == page.count(">nearest good patch: good/") >= 3
     assert "Flawed images: 3" in run("add", "model", "cloth/test", "--novel").stderr
     assert "Good images: 11" in run("add", "model", "cloth/test/good/0.png").stderr
     assert "distinct parts" in run("info", "model").stdout
     one = run("fit", "defects", "cloth/train/good/0.png", "--features", "hog", "-o", "one").stderr
     assert "nothing is flagged" in one
+
+
+def test_a_mask_hides_flaws_and_a_report_shows_every_flagged_part(run, rng):
+    for index in range(22):
+        save(f"good/{index}.png", cloth(rng))
+        save(f"cut/{index}.png", cloth(rng, flaw=(20, 10)))
+    save("hidden.png", cloth(rng, flaw=(60, 75)))
+    save("belt.png", np.pad(np.ones((100, 40)), ((0, 0), (60, 0))))
+    fit = "fit", "defects", "good", "--features", "hog", "-o", "model"
+    run(*fit, "--ignore-mask", "belt.png")
+    Path("belt.png").unlink()
+    assert ",normal," in run("predict", "model", "hidden.png").stdout
+    assert run("predict", "model", "cut", "--report", "r.html").stdout.count(",novel,") == 22
+    assert Path("r.html").read_text("utf-8").count(">its map<") == 22
 
 
 def test_paths_that_come_one_by_one_never_share_a_map(run, rng):

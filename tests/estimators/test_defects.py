@@ -116,7 +116,7 @@ def test_a_map_exceeds_the_threshold_only_at_flagged_patches_and_shows_faint_fla
     patches = rng.random((20, 20))
     patches[12:, 12:] += 0.3
     patches[3, 3] = 9
-    heat = Inspection(patches, (0, 0, 20, 20), (20, 20), threshold=1.5).heat_map()
+    heat = Inspection(patches, (0, 0, 20, 20), (20, 20), 1.5, novelty=9).heat_map()
     assert np.argwhere(heat > 1.5).tolist() == [[3, 3]] and heat[3, 3] == 9
     faint = np.pad(np.ones((8, 8)), ((4, 0), (4, 0))).ravel()
     areas = [roc_auc_score(faint, each[8:, 8:].ravel()) for each in (patches, heat)]

@@ -64,7 +64,7 @@ class _NewImages:
         return found
 
     def each(self, views: Sequence[tuple[int, int]]) -> Iterator[tuple[int, int, Patches]]:
-        return for_each(lambda pair: (*pair, self(*pair)), views, "patches")
+        return for_each(lambda pair: (pair[0], pair[1], self(*pair)), views, "patches")
 
 
 def _banked(number: int, view: int, found: Patches) -> MemoryBank:
@@ -204,8 +204,8 @@ def _with_invariances(
         if len(set(old.parts)) >= _SETTLED:
             return state
         names = invariances.choose(state, new.numbers, new)
-    assert state.layouts is not None
     allowed = invariances.allowed_views(state := replace(state, invariances=names))
+    assert state.layouts is not None
     memory, bags = (
         each[np.isin(each.views, allowed)] for each in (state.memory, state.layouts.bags)
     )
@@ -277,7 +277,7 @@ def among(old: DefectState, most: int, kept: np.ndarray) -> DefectState:
 def _remembering(state: DefectState, most: int, numbers: np.ndarray) -> DefectState:
     """Offer the memory bank what is left of these images: their calibration patches."""
     own = state.calibration.among(state.mask(numbers))
-    patches = map(MemoryBank, own.images, own.patches)
+    patches = map(MemoryBank, own.images, own.patches, strict=True)
     return replace(state, memory=state.memory.with_more(state.matcher, most, patches))
 
 

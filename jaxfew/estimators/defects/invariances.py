@@ -1,13 +1,14 @@
 """Which turns, mirrorings and exposures of a good photo are good photos too."""
 
-import functools
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from jaxfew.common.checks import require
 from jaxfew.common.progress import for_each
+from jaxfew.estimators.defects import layout
 from jaxfew.estimators.defects.state import DefectState
 from jaxfew.features.patches import Patches
 from jaxfew.features.views import VIEWS
@@ -20,7 +21,7 @@ MOST_VIEWED = 16
 
 _EXTRA_VIEWS = 12
 _PROBES = (1, 2, 3, 4)
-_TOLERANCE, _UNNOTICED = 1.4, 0.1
+_TOLERANCE, _UNNOTICED = np.array([1.4, 3]), np.array([0.1, 0])  # Of patches, and of layouts.
 _EXPOSURE_RANGE = 1.25
 
 Look = Callable[[int, int], Patches]
@@ -68,7 +69,7 @@ def choose(state: DefectState, numbers: Sequence[int], look: Look) -> tuple[str,
     A view must pass every one of several tests, so leaving an image out can only allow more. The
     threshold's scores therefore owe nothing to the image's own part in this choice.
     """
-    parts, memory = state.parts, state.memory
+    parts = state.parts
     if parts.max() == 0:
         return TURNS
     probes = [numbers[at] for at in np.sort(np.unique(parts[numbers], return_index=True)[1])[:2]]
@@ -79,10 +80,9 @@ def choose(state: DefectState, numbers: Sequence[int], look: Look) -> tuple[str,
     for number in probes:
         others = np.setdiff1d(parts, parts[number])
         for half in filter(len, (others[::2], others[1::2])):
-            kept = np.isin(parts[memory.owners], half) & (memory.views == 0)
-            score = functools.partial(_strangeness, state, state.matching(kept))
-            level = max(_TOLERANCE * score(found[number, 0]), _UNNOTICED)
-            passed &= np.array([score(found[number, view]) for view in views]) <= level
+            tested = [found[number, view] for view in (0, *views)]
+            own, *changed = _strangeness(state, np.isin(parts, half), tested)
+            passed &= (changed <= np.maximum(_TOLERANCE * own, _UNNOTICED)).all(axis=1)
     names = {VIEWS[view].invariance for view in np.compress(passed, views)}
     # A turn counts only if all the coarser ones do.
     turns = TURNS if state.is_aligned else [n for n in TURNS if set(completed([n])) <= names]
@@ -93,7 +93,15 @@ def choose(state: DefectState, numbers: Sequence[int], look: Look) -> tuple[str,
     )
 
 
-def _strangeness(state: DefectState, novelty: Any, found: Patches) -> float:
-    """The mean of the most novel fifth, which a moved label changes and a speck of dust does not."""
-    scores = np.sort(novelty(found.rows) @ state.matcher.weighing.blocks * found.trust)
-    return float(scores[-len(scores) // 5 :].mean())
+def _strangeness(state: DefectState, others: np.ndarray, tested: list[Patches]) -> np.ndarray:
+    """For each picture, the novelty of its patches and of its layout beside these plain photos.
+
+    The most novel fifth of the patches changes when a label moves, but not for a speck.
+    """
+    assert state.layouts is not None
+    memory, bags, weights = state.memory, state.layouts.bags, state.matcher.weighing.blocks
+    novelty = state.matching(others[memory.owners] & (memory.views == 0))
+    scores = (np.sort(novelty(each.rows) @ weights * each.trust) for each in tested)
+    plain = replace(state.layouts, bags=bags[bags.views == 0]).posterior(others, others)
+    arranged = layout.novelty(plain, np.array([*map(state.layouts.bag, tested)]))
+    return np.c_[[each[-len(each) // 5 :].mean() for each in scores], arranged]

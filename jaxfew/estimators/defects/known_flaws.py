@@ -2,16 +2,17 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
-from jaxfew import gp, kernels
+from jaxfew import gp
 from jaxfew.common.padding import cast, in_batches, pad
 from jaxfew.estimators.defects.memory_bank import CalibrationPatches, MemoryBank, spread
+from jaxfew.kernels.for_images import gaussian_blocks
 
 _MOST, _PER_IMAGE, _TYPICAL = 384, 8, 256
-_GAMMA, _NOISE = 2.0, 0.1
+_SHARPNESS, _NOISE = 1.0, 0.1
 
 Likeness = Callable[[np.ndarray], np.ndarray]
 
@@ -48,8 +49,8 @@ class KnownFlaws:
             shown if flawed is None else flawed[self.flawed.owners], good[self.good.owners]
         ]
         real[: len(kept)] = kept
-        kernel = kernels.Gaussian(_GAMMA / float(np.sum(x[0] ** 2).round()))
-        y = (np.arange(len(x)) < len(shown)).astype(x.dtype)
+        kernel = gaussian_blocks(x[: len(kept)], x.shape[1:], _SHARPNESS)
+        y: Any = (np.arange(len(x)) < len(shown)).astype(x.dtype)
         posterior = gp.regress(cast(kernel), x, y, _NOISE, mask=real)
         return lambda rows: in_batches(
             lambda batch: gp.predict_mean(posterior, batch), np.asarray, rows, 128

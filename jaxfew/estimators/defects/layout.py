@@ -14,11 +14,12 @@ from jaxfew.estimators.defects.memory_bank import MemoryBank, spread
 from jaxfew.features.patches import Patches
 from jaxfew.features.scene import centres
 from jaxfew.oneclass.patches import spatial_bag
+from jaxfew.optimize.ranges import as_float
 
 _WORDS, _MOST_BAGS = 16, 256
-_KERNEL = kernels.Gaussian(4.0)
+_GAMMA = 4.0
 _FEWEST_IMAGES = 2
-_TYPICAL_SHARE = 0.6  # What a typical layout scores, as a share of what typical patches score.
+_TYPICAL_SHARE = 0.3  # What a typical layout scores, as a share of what typical patches score.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,7 +52,11 @@ class Layouts:
         """On the images in the mask `learned`. If they are too many, `first` ones are preferred."""
         bags = self.bags.among(learned)
         order = np.random.default_rng(0).random(len(bags.owners)) - first[bags.owners]
-        return condition(_KERNEL, bags.patches[np.argsort(order)[:_MOST_BAGS]], room=64)
+        return condition(
+            kernels.Gaussian(as_float(_GAMMA)),
+            bags.patches[np.argsort(order)[:_MOST_BAGS]],
+            room=64,
+        )
 
     def changed_patches(self, found: Patches, bag: np.ndarray) -> np.ndarray:
         """The mask of the patches in the cell that differs most from the most similar good bag."""

@@ -131,7 +131,7 @@ def _weighings(
             novelty = state.matching(~held[state.memory.owners])
             fake[own] = evidence(novelty, unlike, pasted.patches[own], pasted.trust[own])
         if known and (own := held[images]).any():
-            rows = np.vstack(state.calibration.patches[own])
+            rows = np.concatenate(state.calibration.patches[own])
             good[own, :, -1] = known.likeness(trusted & ~held)(rows).reshape(own.sum(), -1)
     for held in grouping.folds(np.arange(state.n_flawed), _FLAW_FOLDS) if known else ():
         assert known is not None

@@ -125,8 +125,8 @@ class DefectState:
         if self.layouts is not None and self.layouts.scale:
             bag = self.layouts.bag(patches)
             arranged = self.layouts.scale * layout.novelty(self.good_layouts, bag[None])[0]
-            if arranged > threshold >= scores.max():
-                scores = np.where(self.layouts.changed_patches(patches, bag), arranged, scores)
+            if arranged > max(threshold, whole):
+                scores = np.maximum(scores, arranged * self.layouts.changed_patches(patches, bag))
             whole = max(whole, float(arranged))
         shown = np.append(scores, 0)[patches.shown]
         result = Inspection(shown, patches.area, patches.shape, threshold, whole, self.ignored)
