@@ -15,6 +15,7 @@ from jaxfew.features.views import ORIGINAL, View, Warp, orientation, with_flaws
 from jaxfew.readers.images import Shape
 
 _MARGIN = 0.4  # In patches: how much of the background around a part is always described.
+_SLACK = 1.05  # A part covers a few more patches or fewer, depending on how it lies.
 _FAR = 0.3  # The trust in a patch of the background.
 _WIDEST = 2.6  # The side of the grid, in sides of the square that the described patches would fill.
 _SAME_DIRECTION = 25
@@ -84,7 +85,7 @@ class Focus:
         matrix = orientation(turn + view.angle, mirror if view.mirrored else None)
         centre = found.points.mean(axis=0)
         reach = abs((found.points - centre) @ matrix).max()
-        crowding = np.sqrt(_needed(found.distances(), self.side) / self.count)
+        crowding = np.sqrt(_SLACK * _needed(found.distances(), self.side) / self.count)
         zoom, pixels = max(1, crowding, 2 * (reach + 1) / SIDE), self.side * patch
         return Warp((pixels, pixels), centre * pixels / SIDE, zoom * matrix)
 

@@ -11,7 +11,7 @@ SIDE = 96
 LEAST_SHARE = 0.01
 
 _LEAST_CONTRAST = 0.25
-_MOST_OF_IT = 0.75  # A higher level that leaves less of the area has cut into the part.
+_MOST_OF_IT = 0.6  # A higher level that leaves less of the area has cut into the part.
 _CRUMB = 0.02  # Of the largest part's area.
 _TOUCHING = 0.04  # The share of the edge that a part may reach without being in doubt.
 _ELONGATED = 1.8
