@@ -18,6 +18,7 @@ CHAPTERS = {
         "novelty.speed.novelty_speed",
         "novelty.speed.warm_fits",
         "classification.speed.classifier_speed",
+        "labelling.speed.suggestion_speed",
         "regression.speed.regression_speed",
         "transfer.speed.transfer_speed",
         "forests.speed.forest_speed",
@@ -41,6 +42,12 @@ CHAPTERS = {
         "classification.unseen.hard_tables",
         "classification.quality.few_shot",
         "classification.quality.usps_three_against_five",
+    ],
+    "Labelling": [
+        "labelling.choosing.labels_saved",
+        "labelling.choosing.classes_met",
+        "labelling.answers.prediction_sets",
+        "labelling.answers.unseen_classes",
     ],
     "Regression": ["regression.quality.uci_regression", "regression.quality.untidy_regression"],
     "Transfer": [

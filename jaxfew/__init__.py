@@ -10,6 +10,7 @@ from typing import Any
 __version__ = "0.4.0"
 
 _SUBPACKAGES = (
+    "active",
     "batching",
     "episodes",
     "errors",

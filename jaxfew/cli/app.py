@@ -28,9 +28,7 @@ app.add_typer(fit, name="fit")
 def predict(
     model: arg.Model,
     data: arg.Data,
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", help="Write the CSV here instead.")
-    ] = None,
+    output: arg.Csv = None,
     report: arg.Report = None,
     false_alarm_rate: arg.Rate = None,
     maps: Annotated[
@@ -38,6 +36,10 @@ def predict(
     ] = None,
     window: Annotated[
         float | None, typer.Option(help="Score videos in stretches of so many seconds.")
+    ] = None,
+    coverage: Annotated[
+        float | None,
+        typer.Option(help="Give sets of classes, or intervals, that hold the truth this often."),
     ] = None,
     identifier: arg.Identifier = None,
     sheet: arg.Sheet = None,
@@ -55,7 +57,8 @@ def predict(
         for each in (output, report):
             outputs.check_output(each, model, data)
         task, streams = service.load(model, false_alarm_rate, weights), data == Path("-")
-        run = predicting.Run(task, predicting.Wanted(output, identifier, report, maps, window))
+        wanted = predicting.Wanted(output, identifier, report, maps, window, coverage)
+        run = predicting.Run(task, wanted)
         paths = (
             filter(None, (os.fsdecode(line.rstrip(b"\r\n")) for line in sys.stdin.buffer))
             if streams
@@ -85,6 +88,44 @@ def predict(
             page.write(report, task, run.last)
             say(f"Wrote {report}")
         refuse_unreadable(tally.failed, tally.total)
+
+
+@app.command()
+def suggest(
+    paths: Annotated[
+        list[Path],
+        typer.Argument(metavar="[MODEL] DATA", help="A model, if there is one, and the pool."),
+    ],
+    count: Annotated[int, typer.Option("--count", "-n", min=1, help="How many to suggest.")] = 10,
+    output: arg.Csv = None,
+    label: Annotated[str | None, typer.Option(help="What to call the column of labels.")] = None,
+    identifier: arg.Identifier = None,
+    ignore: arg.Ignore = None,
+    category: arg.Category = None,
+    number: arg.Number = None,
+    sheet: arg.Sheet = None,
+    decimal: arg.Decimal = None,
+    header: arg.Header = None,
+    features: arg.Features = None,
+    weights: arg.Weights = None,
+) -> None:
+    """Say which rows or files to label next, as CSV that `fit` and `add` take once it is filled."""
+    if len(paths) > 2:
+        raise typer.BadParameter("give one pool, such as a folder, after the model")
+    with command():
+        from jaxfew import service
+        from jaxfew.service import formats, outputs, suggesting
+        from jaxfew.service.reading import Request, Source
+        from jaxfew.service.roles import Chosen
+
+        outputs.check_csv_name(output)
+        outputs.check_output(output, *paths)
+        task = service.load(paths[0], weights=weights) if paths[1:] else None
+        chosen = Chosen(identifier, None, label, ignore, category, number)
+        request = Request(Source(paths[-1], sheet, decimal, header), chosen, features, weights)
+        found = suggesting.suggest(task, request, count, output)
+        tell(found.notes)
+        write([formats.as_csv(found.columns, {})], output)
 
 
 def _tell_change(change: Change, model: Path) -> None:

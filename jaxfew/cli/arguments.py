@@ -13,6 +13,7 @@ Data = Annotated[
 ]
 Model = Annotated[Path, typer.Argument(help="A file that `jaxfew fit` wrote.")]
 NewModel = Annotated[Path, typer.Option("--output", "-o", help="The model file to write.")]
+Csv = Annotated[Path | None, typer.Option("--output", "-o", help="Write the CSV here instead.")]
 Sheet = Annotated[str | None, typer.Option(help="The sheet of a workbook, or array of an npz.")]
 Decimal = Annotated[
     Literal[".", ","] | None, typer.Option(help="The decimal mark, if 1,234 could be either.")

@@ -4,6 +4,7 @@ A method reads that record once, so threads can predict while another one adds e
 """
 
 import abc
+import copy
 import dataclasses
 import operator
 from typing import Any, ClassVar, NamedTuple, Self
@@ -11,6 +12,8 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from jaxfew.common.model import Model
+from jaxfew.errors import InputError
+from jaxfew.estimators import suggestions
 from jaxfew.estimators.threshold import Threshold, Verdicts
 from jaxfew.features.backbone import Backbone
 from jaxfew.features.thumbnails import Thumbnails
@@ -88,6 +91,20 @@ class Estimator[State](Model, abc.ABC):
     def remove(self, positions: Any) -> Self:
         """Forget the examples at these positions."""
 
+    def suggest(self, X: Any, count: int = 10, **options: Any) -> np.ndarray:
+        """The positions in X of the examples to label next, best first.
+
+        They are spread over what the model is unsure about or, before its first fit, over all of
+        X. None is known already or a copy of another, so there may be fewer than `count`. The
+        options, such as `groups`, are those that scoring X takes.
+        """
+        suggestions.check_count(count)
+        # The copy keeps one state, whatever other threads add.
+        return copy.copy(self)._suggest(X, count, **options)
+
+    def _suggest(self, X: Any, count: int) -> np.ndarray:
+        raise InputError(f"{self.estimator_name} cannot suggest examples")
+
     @property
     def suspects_(self) -> np.ndarray:
         return self.list_examples().suspects
@@ -123,6 +140,10 @@ class Thresholded[State](Estimator[State]):
     @property
     def promised_rate_(self) -> float:
         return self._threshold.promised_rate(self.false_alarm_rate)
+
+    def _doubt(self, scores: np.ndarray) -> np.ndarray:
+        """1 for what is flagged, as a false alarm or a new anomaly, and less for the others."""
+        return np.minimum(self.promised_rate_ / self._threshold.p_values(scores), 1) ** 2
 
 
 class Judging[State](Thresholded[State]):

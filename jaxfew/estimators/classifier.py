@@ -2,14 +2,22 @@
 
 import dataclasses
 import functools
+import warnings
 from typing import Any, NamedTuple, Self
 
 import jax
 import numpy as np
 
-from jaxfew import gp, kernels
+from jaxfew import gp, kernels, oneclass
 from jaxfew.common import labels as labelling
-from jaxfew.common.checks import all_but, refuse_too_many, require, require_one_of, require_rate
+from jaxfew.common.checks import (
+    all_but,
+    refuse_too_many,
+    require,
+    require_one_of,
+    require_positive,
+    require_rate,
+)
 from jaxfew.common.model import one_at_a_time
 from jaxfew.common.padding import cast, pad
 from jaxfew.common.sampling import seeded_sample
@@ -21,21 +29,23 @@ from jaxfew.estimators.chance import warn_if_guessing
 from jaxfew.estimators.novelty import fitting
 from jaxfew.estimators.novelty.detector import Recipe
 from jaxfew.estimators.novelty.state import NoveltyState
+from jaxfew.estimators.suggestions import Pool, View
 from jaxfew.estimators.tables import groups as grouping
 from jaxfew.estimators.tables import low_rank
-from jaxfew.estimators.tables.columns import without_values
+from jaxfew.estimators.tables.columns import Columns, without_values
 from jaxfew.estimators.tables.estimator import TableEstimator
 from jaxfew.estimators.tables.examples import LabelledExamples
 from jaxfew.estimators.tables.low_rank import EXACT_ROWS
 from jaxfew.estimators.tables.preparation import FittedGP, check_kernel_and_scale, checked
-from jaxfew.estimators.threshold import Threshold
+from jaxfew.estimators.threshold import FewExamplesWarning, Threshold, examples_needed
 from jaxfew.gp.classes import Inference, average_label
 from jaxfew.gp.low_rank import LowRank
-from jaxfew.gp.margins import balanced_left_out, doubtful, label_margins
+from jaxfew.gp.margins import balanced_left_out, doubtful, label_margins, label_probabilities
 from jaxfew.priors import ClassifierPrior
 
 _MOST_ENTRIES = 200_000_000  # Laplace and EP keep a square matrix for every class.
 _LINK_ROWS = 2048
+_CLASSES_OVER_DETECTOR = 9  # Their weights in the score for "unknown", in deviations of each.
 _LIKELIHOODS = {"probit": gp.Probit, "logistic": gp.Logistic}
 
 
@@ -55,8 +65,8 @@ class Classifier(FittedGP):
     def on_features(self) -> Self:
         return dataclasses.replace(self, kernel=self.views.kernel) if self.views else self
 
-    def features(self, examples: LabelledExamples) -> np.ndarray:
-        rows = self.scaled(examples.columns, examples.values)
+    def features(self, columns: Columns, values: np.ndarray) -> np.ndarray:
+        rows = self.scaled(columns, values)
         if self.views is None:
             return rows
         return np.asarray(_features(self.views, pad(rows)[0]))[: len(rows)]
@@ -69,7 +79,7 @@ class Classified(NamedTuple):
     unknown: np.ndarray
     """Which rows are unlike every class."""
     scores: np.ndarray | None = None
-    """Those of the detector behind `unknown`, if there is one."""
+    """Those behind `unknown`, if there is a false-alarm rate. Higher is more familiar."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -78,12 +88,17 @@ class ClassifierState:
     classifier: Classifier
     classes: np.ndarray
     novelty: NoveltyState | None
+    """A detector that ignores the labels. Its threshold is on scores with `familiarity` added."""
     log_evidence: float
     left_out_accuracy: float
     margins: np.ndarray | None
     """By how much each example's own class leads when it is left out."""
     copies: np.ndarray
     """The positions of the examples that repeat another one, and so are not learned again."""
+    familiarity: float
+    """The weight of `oneclass.familiarity` beside the detector's score."""
+    conformity: np.ndarray | None
+    """The probability of each left-out example's own class. Older models did not keep it."""
 
     @functools.cached_property
     def learned(self) -> LabelledExamples:
@@ -113,7 +128,28 @@ class ClassifierState:
         # A rare class must be judged by its own threshold even where a common one is likelier.
         offsets = self._class_offsets(self.novelty.threshold, rate)[np.argmax(own / counts, axis=1)]
         scores = self.novelty.score(values)
+        if self.familiarity:
+            compute = functools.partial(_familiarity, self.posterior, found.views)
+            scores += self.familiarity * found.apply(compute, self.examples.columns, values)
         return Classified(self.classes, weighted, scores < offsets, scores)
+
+    def least_probability(self, coverage: float) -> float:
+        """What a class needs to be in a set. With too few examples, every class is in it."""
+        require_positive("coverage", coverage, 1)
+        if (own := self.conformity) is None:
+            if self.classifier.condensed is not None:
+                raise InputError("this model is from an earlier version; fit it again to get sets")
+            codes = np.unique(self.learned.labels, return_inverse=True)[1]
+            own = _conformity(self.classifier, self.posterior, codes, 0.0)
+        if len(own) >= (needed := examples_needed(1 - coverage)):
+            return Threshold(own, None, None).offset(1 - coverage)
+        text = f"{100 * coverage:.4g}% coverage needs {needed:,} examples, so sets hold every class"
+        warnings.warn(text, FewExamplesWarning, stacklevel=3)
+        return 0.0
+
+    def sets(self, values: np.ndarray, least: float) -> np.ndarray:
+        """Class weights are left aside, since the left-out examples have none."""
+        return self.predict(values, None, None).probabilities >= least * (1 - 1e-5)
 
     def _class_offsets(self, threshold: Threshold, rate: float) -> np.ndarray:
         """The detector's threshold, lowered for each class that would raise more alarms with it."""
@@ -144,6 +180,16 @@ def _probabilities(posterior: gp.Posterior, calibration: Any, views: Any, x: Any
     return gp.predict_classes(posterior, x, calibration)
 
 
+@compiled
+def _familiarity(posterior: gp.Posterior, views: Any, x: Any) -> jax.Array:
+    return oneclass.familiarity(posterior, _features(views, x))
+
+
+@compiled
+def _mean_variance(kernel: kernels.Kernel, x: Any) -> jax.Array:
+    return kernel.diag(x).mean() + 1e-20
+
+
 class ClassifierModel(TableEstimator[ClassifierState]):
     """A Gaussian process classifier that fits its own kernel and calibrates itself.
 
@@ -155,8 +201,8 @@ class ClassifierModel(TableEstimator[ClassifierState]):
         tune: Whether to fit the kernel's weights and parameters, and the noise.
         class_weight: "balanced", or a dict. Each class's probability is multiplied by
             its weight, as if it were that much more common.
-        false_alarm_rate: If given, `predict` answers `unknown_label` for rows unlike
-            all training rows, and does so for at most about this fraction of each known class.
+        false_alarm_rate: If given, `predict` answers `unknown_label` for rows that fit
+            no class, and does so for at most about this fraction of each known class.
         unknown_label: That answer. The default is "unknown" for text labels, and
             otherwise one less than the lowest label or 0.
         scale: "columns", "shared" or "none". "auto" chooses between the first two, and
@@ -248,6 +294,16 @@ class ClassifierModel(TableEstimator[ClassifierState]):
         """The likeliest class, or `unknown_label` if a `false_alarm_rate` is set."""
         return self.labels_of(self.classify(X))
 
+    def predict_set(self, X: Any, coverage: float = 0.9) -> np.ndarray:
+        """Which of `classes_` are possible for each row, as Booleans.
+
+        If the examples were drawn at random, the sets hold the true class for about this share of
+        the rows. They are conformal on left-out probabilities, so no example is set aside. A row
+        for which no class is likely enough gets an empty set.
+        """
+        least = (state := self.state).least_probability(coverage)
+        return state.sets(self._read(state.examples.columns, X), least)
+
     def labels_of(self, found: Classified) -> np.ndarray:
         """`predict`, for a result of `classify`."""
         answers = found.classes[found.probabilities.argmax(axis=1)]
@@ -261,6 +317,15 @@ class ClassifierModel(TableEstimator[ClassifierState]):
     def nearest(self, X: Any) -> np.ndarray:
         columns, known = (state := self.state).examples.columns, state.examples.values
         return state.classifier.nearest(columns, known, self._read(columns, X))
+
+    def _weigh(self, pool: Pool, X: Any) -> Pool:
+        columns, found = (state := self.state).examples.columns, state.classifier
+        values, kernel = self._read(columns, X), found.on_features.kernel
+        known = found.features(columns, pool.known)
+        size = _mean_variance(cast(kernel), pad(known)[0])
+        view = View(kernels.Scaled(kernel, 1 / size), known, found.features(columns, values))
+        doubt = 1 - state.predict(values, None, None).probabilities.max(axis=1)
+        return pool._replace(view=view, doubt=doubt)
 
     def _unknown(self, classes: np.ndarray) -> Any:
         label = self.unknown_label
@@ -332,9 +397,12 @@ class ClassifierModel(TableEstimator[ClassifierState]):
         # With one classmate, there is no telling which of the two is wrong.
         margins[np.flatnonzero(~repeats)[sample]] = np.where(counts[codes] > 2, lead, np.nan)
         measures = float(posterior.log_evidence), float(correct.mean()) if len(correct) else np.nan
-        state = ClassifierState(
-            given, found, classes, novelty, *measures, margins[originals], np.flatnonzero(repeats)
-        )
+        weight, conformity = 0.0, _conformity(found, posterior, codes, pad(optimism)[0])
+        if novelty is not None and len(seen) > 1 and found.condensed is None:
+            familiar = np.asarray(oneclass.left_out_familiarity(posterior, pad(optimism)[0]), float)
+            novelty, weight = _with_classes(novelty, familiar[np.cumsum(~repeats)[originals] - 1])
+        checks = margins[originals], np.flatnonzero(repeats), weight, conformity
+        state = ClassifierState(given, found, classes, novelty, *measures, *checks)
         if found.condensed is None:
             vars(state)["posterior"] = posterior
         return state
@@ -361,8 +429,29 @@ class ClassifierModel(TableEstimator[ClassifierState]):
         return Classifier(*found[:3], self.inference, likelihood, found.link), optimism
 
 
+def _conformity(
+    found: Classifier, posterior: gp.Posterior, codes: np.ndarray, optimism: Any
+) -> np.ndarray:
+    own = label_probabilities(posterior, pad(codes)[0], found.calibration, optimism)
+    return np.asarray(own, float)[: len(codes)]
+
+
+def _with_classes(novelty: NoveltyState, familiar: np.ndarray) -> tuple[NoveltyState, float]:
+    """The detector with a threshold on both scores, and the weight of the examples' `familiar`.
+
+    The classifier's kernel ignores what does not tell its classes apart, so the detector stays.
+    """
+    old = novelty.threshold
+    familiar, counted = familiar[old.positions], np.isfinite(old.scores) & (old.weights != 0)
+    if counted.sum() < 2 or (spread := familiar[counted].std()) < 1e-3:
+        return novelty, 0.0
+    weight = float(_CLASSES_OVER_DETECTOR * old.scores[counted].std() / spread)
+    threshold = dataclasses.replace(old, scores=old.scores + weight * familiar)
+    return dataclasses.replace(novelty, threshold=threshold), weight
+
+
 def _through_inducing(found: Classifier, examples: LabelledExamples, codes: np.ndarray) -> LowRank:
-    rows, found = found.features(examples), found.on_features
+    rows, found = found.features(examples.columns, examples.values), found.on_features
     classes = max(int(codes.max()) + 1, 2)
     inducing = low_rank.affordable(len(rows))
     y = np.asarray(gp.one_against_all(jax.device_put(codes), classes), np.int8)
@@ -375,7 +464,7 @@ def _condition(found: Classifier, examples: LabelledExamples) -> gp.Posterior:
     if (posterior := found.on_features.low_rank_posterior()) is not None:
         return posterior
     seen, codes = np.unique(examples.labels, return_inverse=True)
-    (x, mask), found = pad(found.features(examples)), found.on_features
+    (x, mask), found = pad(found.features(examples.columns, examples.values)), found.on_features
     options = {"noise": found.noise, "likelihood": cast(found.likelihood), "mask": mask}
     count = max(len(seen), 2)
     return checked(

@@ -14,6 +14,7 @@ from jaxfew.common import labels as labelling
 from jaxfew.common.checks import all_but, refuse_too_many, require, require_positive
 from jaxfew.common.model import one_at_a_time
 from jaxfew.errors import InputError, UnreadableError
+from jaxfew.estimators import suggestions
 from jaxfew.estimators.base import Estimator, ExampleList, TakesFiles, fitted
 from jaxfew.estimators.classifier import ClassifierModel
 from jaxfew.estimators.defects.parts import squared_distances
@@ -28,6 +29,7 @@ from jaxfew.estimators.transfer import TransferModel
 from jaxfew.features import Encoder, encoders_for
 from jaxfew.features.backbone import Backbone
 from jaxfew.features.encoder import as_items, rows_of
+from jaxfew.features.pools import pool_rows
 from jaxfew.features.thumbnails import Thumbnails
 from jaxfew.kernels.for_images import gaussian_blocks
 
@@ -173,6 +175,11 @@ class ImageModel(TakesFiles[ImageState]):
         return self._on_features("predict_proba", X)
 
     @_if_estimator_has
+    def predict_set(self, X: Any, coverage: float = 0.9) -> np.ndarray:
+        """The estimator's `predict_set`, on the images' features."""
+        return self._on_features("predict_set", X, coverage)
+
+    @_if_estimator_has
     def predict_interval(self, X: Any, coverage: float | None = None) -> np.ndarray:
         """The estimator's `predict_interval`, on the images' features."""
         return self._on_features("predict_interval", X, coverage)
@@ -251,11 +258,27 @@ class ImageModel(TakesFiles[ImageState]):
         rows = _rows((state := self.state).encoders, as_items(X, self.extensions))
         return getattr(state.estimator, method)(rows, *arguments, **options)
 
+    def _suggest(self, X: Any, count: int) -> np.ndarray:
+        items, learner = as_items(X, self.extensions), self.learner
+        if self.is_fitted:
+            encoders = self.state.wary_encoders
+        else:
+            encoders = [each.fit(items) for each in encoders_for(self.features)]
+            learner = ClassifierModel(scale="none")
+        kind = repr([(each.title, each.n_features_out_, each.tones_) for each in encoders])
+        rows = pool_rows(functools.partial(_describe, encoders), items, kind)
+        new = suggestions.new_photos(rows, self._known_rows if self.is_fitted else rows[:0])
+        return new[learner.suggest(rows[new], count)] if len(new) else new
+
+    @property
+    def _known_rows(self) -> np.ndarray:
+        known = self.examples_
+        is_detector = isinstance(self.learner, OneClassModel)
+        return np.vstack([known.values, known.anomalies]) if is_detector else known.values
+
     def _new_rows(self, X: Any) -> np.ndarray:
         """As `transform`, but a known photo gets exactly its known row, on any machine."""
-        rows, known = self.transform(X).astype(float), self.examples_.values
-        if isinstance(self.learner, OneClassModel):
-            known = np.vstack([known, self.examples_.anomalies])
+        rows, known = self.transform(X).astype(float), self._known_rows
         for part in np.array_split(rows, -(-len(rows) * len(known) // 2**24)):
             same = squared_distances(part, known) == 0
             part[same.any(axis=1)] = known[same.argmax(axis=1)[same.any(axis=1)]]

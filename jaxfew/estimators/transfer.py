@@ -27,6 +27,7 @@ from jaxfew.errors import InputError
 from jaxfew.estimators.base import NO_POSITIONS, ExampleList, Judging, fitted
 from jaxfew.estimators.novelty import screening
 from jaxfew.estimators.novelty.detector import Recipe
+from jaxfew.estimators.suggestions import Pool
 from jaxfew.estimators.tables import copies
 from jaxfew.estimators.tables import groups as grouping
 from jaxfew.estimators.tables.columns import Columns, without_values
@@ -250,6 +251,9 @@ class TransferModel(TableEstimator[TransferState], Judging[TransferState]):
         examples, found = (state := self.state).examples, state.borrower
         scores = state.threshold.by_example(len(examples.values))
         return examples.listed(scores, found.suspects, found.suspects, found.own_rows(examples))
+
+    def _weigh(self, pool: Pool, X: Any) -> Pool:
+        return pool._replace(doubt=self._doubt(self.score_samples(X)))
 
     def _judged(self, X: Any) -> tuple[TransferState, Verdicts]:
         state = self.state

@@ -10,6 +10,8 @@ from jaxtyping import Array, Bool, Float, Int
 
 from jaxfew import scaling
 from jaxfew.compiling import compiled
+from jaxfew.gp import classes
+from jaxfew.gp.calibration import Labels, Link, Optimism
 from jaxfew.gp.posterior import Exact, Posterior
 from jaxfew.gp.prediction import leave_one_out
 from jaxfew.linalg import matmul
@@ -35,6 +37,20 @@ def balanced_left_out(posterior: Posterior) -> Float[Array, "n *outputs"]:
     total = 1 - matmul(matmul(whitener, real), whitener) / (jnp.sum(whitener**2, axis=0) + 1 - real)
     own = (y - matmul(real, y) / real.sum()).T * real * total / jnp.maximum(real.sum() - 1, 1)
     return means + own.T[posterior._slots]
+
+
+@compiled
+def label_probabilities(
+    posterior: Posterior, labels: Labels, calibration: Link | float, optimism: Optimism = 0.0
+) -> Float[Array, " n"]:
+    """The probability of each left-out row's own class, under a link or a temperature."""
+    mean = balanced_left_out(posterior) - optimism
+    if isinstance(calibration, Link):
+        logs = calibration(mean)
+    else:
+        mean, variance = classes.class_moments(posterior, mean, leave_one_out(posterior)[1])
+        logs = classes.log_probability_highest(mean, variance * calibration**2)
+    return jnp.exp(jnp.take_along_axis(logs, labels[:, None], axis=1)[:, 0])
 
 
 def label_margins(left_out: Float[Any, "n outputs"], labels: Int[Any, " n"]) -> Float[Any, " n"]:

@@ -1,5 +1,6 @@
 """One-class classification (thesis 3.5): higher scores are more normal."""
 
+from jaxfew.oneclass.classes import familiarity, left_out_familiarity, null_space_score
 from jaxfew.oneclass.conformal import p_values, promised_rate, threshold
 from jaxfew.oneclass.explanation import explain
 from jaxfew.oneclass.learned import NoveltyKernel, OutlierNoise
@@ -15,9 +16,12 @@ __all__ = [
     "TableKernel",
     "design_table",
     "explain",
+    "familiarity",
     "fit",
     "image_novelty",
+    "left_out_familiarity",
     "left_out_scores",
+    "null_space_score",
     "p_values",
     "parzen",
     "patch_novelty",

@@ -1,6 +1,7 @@
 """A table whose cells are still as they were written."""
 
 import dataclasses
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable
@@ -33,7 +34,8 @@ def tidy(text: str) -> str:
 
 
 def fold(name: str) -> str:
-    return tidy(name).casefold()
+    """For comparing. It drops the apostrophe that keeps our own CSV from holding a formula."""
+    return re.sub(r"^'(?=[=+@-])", "", tidy(name)).casefold()
 
 
 def as_text(cell: Any) -> str:

@@ -44,6 +44,8 @@ class Files:
             return self
         if not (kept := marked == novel).any():
             kind = "novel" if novel else "normal"
+            if self.listing.given is not None:
+                raise InputError(f"{self.listing.root} marks no file as {kind}")
             raise InputError(f"no subfolder of {self.listing.root} holds {kind} examples")
         if others := sorted(set(np.array(self.listing.subfolders)[~kept].tolist())):
             note(f"left out {quote_all(others)}, taken to be {'normal' if novel else 'novel'}")

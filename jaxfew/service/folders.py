@@ -13,6 +13,7 @@ from jaxfew.readers.folders import find_files
 from jaxfew.readers.pages import file_of, with_pages
 from jaxfew.readers.table import fold, quote_all, tidy
 from jaxfew.service import labels
+from jaxfew.service.lists import note_unlabelled, read_list
 from jaxfew.service.notes import note
 
 TABLES = {".csv", ".tsv", ".txt", ".parquet", ".xlsx", ".xls", ".ods", ".npy", ".npz"}
@@ -27,11 +28,16 @@ def holds_media(path: Path, features: str | None = None) -> bool:
     kinds = sum((encoder.extensions for encoder in named if encoder), _MEDIA)
     if path.is_dir():
         return bool(find_files(path, kinds))
-    return file_of(path).suffix.casefold() in kinds
+    return all(file_of(each).suffix.casefold() in kinds for each in _files_meant(path))
+
+
+def _files_meant(path: Path) -> list[Path]:
+    """The files that a list names, or else the file itself."""
+    return list((path.suffix.casefold() in TABLES and read_list(path)) or [path])
 
 
 def mostly_videos(path: Path) -> bool:
-    files = find_files(path, _MEDIA) if path.is_dir() else [path]
+    files = find_files(path, _MEDIA) if path.is_dir() else _files_meant(path)
     return 2 * sum(map(videos.is_video, files)) >= len(files)
 
 
@@ -61,6 +67,16 @@ def parts_of(paths: list[Path], rule: str | None, strict: bool) -> list[str] | N
 class Listing(NamedTuple):
     root: Path
     paths: list[Path]
+    given: dict[Path, str] | None = None
+    """The labels from a list of files."""
+
+    @classmethod
+    def labelled(cls, path: Path, split: str | None, extensions: tuple[str, ...]) -> Self:
+        """As `of`, but the path may also be a list. Its files without a label are left out."""
+        if path.suffix.casefold() not in TABLES or (given := read_list(path)) is None:
+            return cls.of(path, split, extensions)
+        note_unlabelled(len(paths := list(filter(given.get, given))), len(given))
+        return cls(path, paths, given)
 
     @classmethod
     def of(
@@ -90,7 +106,9 @@ class Listing(NamedTuple):
 
     @property
     def subfolders(self) -> list[str]:
-        """For each file, the subfolder just below the root, or ""."""
+        """For each file, the subfolder just below the root or "", or else its label in a list."""
+        if self.given is not None:
+            return [self.given[path] for path in self.paths]
         parts = (path.relative_to(self.root).parts for path in self.paths)
         return [tidy(each[0]) if each[1:] else "" for each in parts]
 
@@ -108,6 +126,8 @@ class Listing(NamedTuple):
 
     def is_novel(self, normal: str | None) -> np.ndarray | None:
         """What the subfolders say, if they say anything: beside "good", any other is a flaw."""
+        if self.given is not None:
+            return labels.is_novel(self.subfolders, "label", normal)
         names = np.array([fold(name) for name in self.subfolders])
         if normal is not None:
             if fold(normal) not in names:

@@ -8,6 +8,11 @@ from jaxfew.store.files import looks_like_model
 from jaxfew.store.writing import is_stream
 
 
+def check_csv_name(output: Path | None) -> None:
+    if output and output.suffix.casefold() in (".xlsx", ".xls", ".parquet"):
+        raise InputError(f"the output is CSV, so it cannot go into {output}")
+
+
 def check_output(output: Path | None, *inputs: Path, is_model: bool = False) -> None:
     """A model may replace only a model, and nothing else may replace one."""
     if output is None:

@@ -17,7 +17,7 @@ from jaxfew.readers.pages import with_pages
 from jaxfew.service import maps, reading
 from jaxfew.service.batches import Files
 from jaxfew.service.folders import Listing
-from jaxfew.service.outputs import check_output
+from jaxfew.service.outputs import check_csv_name, check_output
 from jaxfew.service.results import Predictions, Tally
 from jaxfew.service.source import Source
 from jaxfew.service.task import Task, attempt_each
@@ -34,6 +34,7 @@ class Wanted(NamedTuple):
     maps: Path | None = None
     window: float | None = None
     """The seconds of video that make one item."""
+    coverage: float | None = None
 
 
 class Run:
@@ -43,8 +44,9 @@ class Run:
         files = [each.resolve() for each in (wanted.output, wanted.report) if each]
         if len(set(files)) < len(files) and not is_stream(cast(Path, wanted.report)):
             raise InputError("-o and --report name the same file")
-        if wanted.output and wanted.output.suffix.casefold() in (".xlsx", ".xls", ".parquet"):
-            raise InputError(f"the output is CSV, so it cannot go into {wanted.output}")
+        check_csv_name(wanted.output)
+        if wanted.coverage is not None:
+            task.cover(wanted.coverage)
         if wanted.maps is not None and not isinstance(task, Defects):
             raise InputError("--maps is for models from `fit defects`")
         if wanted.window is not None and (wanted.report or not isinstance(task.model, ImageModel)):

@@ -49,14 +49,16 @@ class Request(NamedTuple):
             if self.features or self.weights or self.embed_weights:
                 raise InputError("--features, --weights and --embed-weights are for images")
             return learner
-        if any(self.chosen):
+        # A list of files has a column of labels, which may be named as for any table.
+        if any(self.chosen._replace(label=None) if data.is_file() else self.chosen):
             raise InputError("images have no columns to name; their subfolders are their labels")
         kinds = self.features or ("motion" if mostly_videos(data) else "dino")
         return ImageModel(learner, encoders_for(kinds, **self.for_dino))
 
     def examples(self, model: Estimator[Any]) -> Batch:
         if isinstance(model, TakesFiles):
-            return Files(Listing.of(self.source.path, "train", model.extensions), self.part_rule)
+            listing = Listing.labelled(self.source.path, "train", model.extensions)
+            return Files(listing, self.part_rule)
         table = roles.read_to_fit(self.source, self.chosen, model.most_rows)
         return Rows(table, roles.assign_roles(table, self.chosen), self.chosen.label)
 
@@ -75,7 +77,8 @@ def read(
     """
     if isinstance(model, TakesFiles):
         rule = None if model.origin_ is None else model.origin_.part_rule
-        return Files(Listing.of(source.path, split, model.extensions), rule)
+        find = Listing.of if most is None else Listing.labelled
+        return Files(find(source.path, split, model.extensions), rule)
     assert isinstance(model, TableEstimator)
     _refuse_media(source)
     table = roles.for_model(source, model, every_row=most is None).read(most)

@@ -81,6 +81,13 @@ class Tally(Result):
 
 
 @dataclasses.dataclass(frozen=True)
+class Suggestions(Result):
+    """A table of the examples to label next, best first, with an empty column for the labels."""
+
+    columns: dict[str, Cells]
+
+
+@dataclasses.dataclass(frozen=True)
 class Count:
     """How many items of some kind were found."""
 

@@ -14,6 +14,9 @@ from jaxfew.readers.table import fold
 from jaxfew.service.notes import note
 from jaxfew.service.source import Source
 
+SUGGESTED = "suggested_row_no"
+"""The column that marks the output of `suggest`. Its name makes it an identifier."""
+
 
 class Chosen(NamedTuple):
     """The roles that options assign. The field names are those roles."""
@@ -45,6 +48,8 @@ def assign_roles(table: Table, chosen: Chosen) -> dict[str, str]:
         for name in table.require([text] if table.find(text) else text.split(",")):
             if settled.setdefault(name, role) != role:
                 raise InputError(f"column {name!r} cannot be both {settled[name]} and {role}")
+    if table.find(SUGGESTED) and "label" not in settled.values():
+        settled.setdefault(_guess_label(table) or "", "label")
     found = dict.fromkeys(named(settled, "identifier"), "") | assign(table, settled)
     require_learned(found, "overrule with --number or --category")
     return found
@@ -100,7 +105,7 @@ def match_columns(model: TableEstimator[Any], table: Table, quiet: bool = False)
     """Under the model's column names. Where either side lacks names, position decides."""
     assigned, has_names = model.roles_, model.examples_.columns.named
     learned = named(assigned, *LEARNED)
-    if has_names and table.named:
+    if table.named and (has_names or (table.find(SUGGESTED) and all(table.find_all(learned)))):
         return table
     label = guess_label(table)
     own = [name for name in table.columns if name != label]
@@ -133,8 +138,13 @@ def filled(table: Table, name: str, label: bool = False) -> list[str]:
     return text.tolist()
 
 
+def _guess_label(table: Table) -> str | None:
+    """Suggestions start with their labels, whatever those are called or look like."""
+    return guess_label(table) or (next(iter(table.columns)) if table.find(SUGGESTED) else None)
+
+
 def label_of(table: Table, assigned: dict[str, str]) -> str | None:
     """The model's label column, or one that looks like it and has no other role."""
-    guess = guess_label(table)
+    guess = _guess_label(table)
     spare = None if guess is None or fold(guess) in map(fold, assigned) else guess
     return next(filter(None, table.find_all(named(assigned, "label"))), spare)

@@ -12,6 +12,7 @@ from jaxfew.readers import Table, cells
 from jaxfew.readers.roles import LEARNED, named
 from jaxfew.readers.table import fold, quote_all
 from jaxfew.service import labels, roles
+from jaxfew.service.lists import note_unlabelled
 from jaxfew.service.notes import note
 from jaxfew.service.source import report
 
@@ -62,6 +63,15 @@ class Rows:
             if kept.all()
             else dataclasses.replace(self, table=report(self.table.keep(kept, why)))
         )
+
+    def answered(self) -> Self:
+        """Among suggestions, those with a label. Elsewhere an empty label is a slip."""
+        column = roles.label_of(self.table, self.assigned)
+        if column is None or not self.table.find(roles.SUGGESTED):
+            return self
+        kept = self.table.text(column) != ""
+        note_unlabelled(int(kept.sum()), len(kept))
+        return self.keep(kept)
 
     def usable(self) -> Self:
         """The rows that can be learned from."""

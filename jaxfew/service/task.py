@@ -83,6 +83,14 @@ class Task[Learner: Estimator[Any]](abc.ABC):
         """The label that each item should get."""
         return list(batch.classes())
 
+    def suggest(self, pool: Batch, count: int) -> np.ndarray:
+        """The positions of the items to label next."""
+        return self.model.suggest(pool.X, count)
+
+    def cover(self, coverage: float) -> None:
+        """Make later answers hold the truth this often, as sets of classes or as intervals."""
+        raise InputError("--coverage is for classifiers with --method gp, and for regressions")
+
     def describe(self) -> list[str]:
         """Sentences about the fitted estimator."""
         return []
@@ -121,7 +129,7 @@ class Task[Learner: Estimator[Any]](abc.ABC):
         for name, value in how._asdict().items():
             if value and name not in self.accepts:
                 raise InputError(f"--{name} does not apply, since this is a {self.name} model")
-        batch = self.learn(batch, how)
+        batch = self.learn(batch.answered() if isinstance(batch, Rows) else batch, how)
         self._rows = batch.table.rows if isinstance(batch, Rows) and not how.novel else None
         return batch
 

@@ -65,6 +65,13 @@ def _roles_with_columns(node: Node) -> Node:
     return node
 
 
+def _novelty_by_class(node: Node) -> Node:
+    """Up to format 4, a classifier's answer "unknown" ignored the labels, and it had no sets."""
+    if node.get("type") == "ClassifierState":
+        node["fields"] |= {"familiarity": 0.0, "conformity": None}
+    return node
+
+
 _STATES = {
     "OneClassGP": "NoveltyState",
     "GPClassifier": "ClassifierState",
@@ -73,7 +80,12 @@ _STATES = {
     "DefectDetector": "DefectState",
     "OnImages": "ImageState",
 }
-_STEPS: list[Callable[[Node], Node]] = [_window_shapes, _declared_state, _roles_with_columns]
+_STEPS: list[Callable[[Node], Node]] = [
+    _window_shapes,
+    _declared_state,
+    _roles_with_columns,
+    _novelty_by_class,
+]
 """From format 1 on. Each gets every JSON object in the header, innermost first."""
 
 FORMAT_VERSION = len(_STEPS) + 1

@@ -17,6 +17,7 @@ from jaxfew.common.checks import (
 from jaxfew.common.model import one_at_a_time
 from jaxfew.common.progress import for_each
 from jaxfew.errors import InputError
+from jaxfew.estimators import suggestions
 from jaxfew.estimators.base import ExampleList, Judging, TakesFiles, fitted
 from jaxfew.estimators.defects import fitting
 from jaxfew.estimators.defects.parts import signature, squared_distances
@@ -27,6 +28,7 @@ from jaxfew.estimators.threshold import ALL_CONFIRMED, Verdicts
 from jaxfew.features.backbone import Backbone
 from jaxfew.features.encoder import as_items, tones_of
 from jaxfew.features.patches import DinoPatches, HogPatches, Patcher, RopeBlocks
+from jaxfew.features.pools import pool_rows
 from jaxfew.features.thumbnails import preview
 from jaxfew.readers import images
 from jaxfew.readers.tones import Tones
@@ -194,6 +196,14 @@ class DefectModel(TakesFiles[DefectState], Judging[DefectState]):
     def backbones(self) -> list[Backbone]:
         patcher = self.state.patcher
         return [patcher.backbone] if isinstance(patcher, DinoPatches) else []
+
+    def _suggest(self, X: Any, count: int) -> np.ndarray:
+        state, items = self.state, as_items(X, self.extensions)
+        rows = pool_rows(lambda item: signature(state.patches(item)), items, "signatures")
+        known = [self.list_examples().rows, state.flaw_signatures]
+        return suggestions.choose_photos(
+            rows, known, lambda new: self._doubt(self.score_samples([items[i] for i in new])), count
+        )
 
     def _change(self, state: DefectState) -> Self:
         self.state_ = state

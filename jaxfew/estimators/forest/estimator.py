@@ -27,6 +27,7 @@ from jaxfew.estimators.base import ExampleList, Thresholded, fitted
 from jaxfew.estimators.chance import warn_if_guessing
 from jaxfew.estimators.forest.ordering import design_rows, prepare_rows
 from jaxfew.estimators.forest.problem import Problem, with_classes
+from jaxfew.estimators.suggestions import Pool
 from jaxfew.estimators.tables import wild
 from jaxfew.estimators.tables.columns import without_values
 from jaxfew.estimators.tables.estimator import TableEstimator
@@ -231,6 +232,9 @@ class ForestModel(TableEstimator[ForestState], Thresholded[ForestState]):
             raise AttributeError("oob_score_ needs max_samples")
         counted = ~np.isnan(votes[:, 0]) & np.isin(labels, self.classes_)
         return float(np.mean((self.classes_[votes.argmax(axis=1)] == labels)[counted]))
+
+    def _weigh(self, pool: Pool, X: Any) -> Pool:
+        return pool._replace(doubt=1 - self.predict_proba(X).max(axis=1))
 
     def _settings(self, features: int) -> forest.Settings:
         require_count("n_estimators", self.n_estimators)

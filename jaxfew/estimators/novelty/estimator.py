@@ -22,6 +22,7 @@ from jaxfew.estimators.drift import Drift
 from jaxfew.estimators.novelty import fitting
 from jaxfew.estimators.novelty.detector import Recipe
 from jaxfew.estimators.novelty.state import Groups, NoveltyState
+from jaxfew.estimators.suggestions import Pool
 from jaxfew.estimators.tables import copies, low_rank
 from jaxfew.estimators.tables.columns import as_table, without_values
 from jaxfew.estimators.tables.estimator import TableEstimator
@@ -246,6 +247,10 @@ class OneClassModel(TableEstimator[NoveltyState], Thresholded[NoveltyState]):
     @property
     def n_caught_(self) -> int:
         return int(np.sum(self.state.anomaly_scores < self.offset_))
+
+    def _weigh(self, pool: Pool, X: Any, groups: Any = None) -> Pool:
+        known = np.vstack([pool.known, self.state.examples.anomalies])
+        return pool._replace(known=known, doubt=self._doubt(self.score_samples(X, groups)))
 
     def _check_parameters(self) -> None:
         require_rate(self.false_alarm_rate)

@@ -13,12 +13,13 @@ from jaxfew.common.model import one_at_a_time
 from jaxfew.errors import InputError
 from jaxfew.estimators.base import NO_POSITIONS, ExampleList, fitted
 from jaxfew.estimators.regression.regressor import Regressor, fit_target
+from jaxfew.estimators.suggestions import Pool, View
 from jaxfew.estimators.tables import low_rank
 from jaxfew.estimators.tables.columns import as_table
 from jaxfew.estimators.tables.estimator import TableEstimator
 from jaxfew.estimators.tables.examples import LabelledExamples
 from jaxfew.gp import residuals
-from jaxfew.kernels import RegressionKernel
+from jaxfew.kernels import RegressionKernel, WeightedSum
 from jaxfew.priors import RegressionPrior
 from jaxfew.priors import regression_problems as problems
 from jaxfew.readers import Table, cells
@@ -201,6 +202,14 @@ class RegressorModel(TableEstimator[RegressionState]):
         wrong = wrong.any(axis=1) & ~state.examples.is_confirmed()
         worst = np.flatnonzero(wrong)[np.argsort(-scores[wrong], kind="stable")]
         return state.examples.listed(-scores, worst, NO_POSITIONS, np.flatnonzero(~wrong))
+
+    def _weigh(self, pool: Pool, X: Any) -> Pool:
+        """Several targets share a scaling, and their kernels are averaged."""
+        columns, found = self.examples_.columns, self.state.regressors
+        known, rows = (found[0].scaled(columns, v) for v in (pool.known, self._read(columns, X)))
+        noise = float(np.mean([np.median(each.row_noise) for each in found]))
+        view = View(WeightedSum(self.kernels_), known, rows)
+        return pool._replace(view=view, own_share=1.0, noise=noise)
 
     def _add(
         self, old: LabelledExamples | None, X: Any, y: Any, confirmed: bool

@@ -10,8 +10,10 @@ from jaxfew import kernels
 from jaxfew.common.checks import refuse_too_many
 from jaxfew.common.labels import as_labels, join
 from jaxfew.errors import InputError
+from jaxfew.estimators import suggestions
 from jaxfew.estimators.base import Estimator, fitted
 from jaxfew.estimators.chance import warn_if_continuous
+from jaxfew.estimators.suggestions import Pool
 from jaxfew.estimators.tables.columns import Columns, as_table
 from jaxfew.estimators.tables.examples import Examples, LabelledExamples
 
@@ -25,6 +27,22 @@ class TableEstimator[State](Estimator[State]):
     @abc.abstractmethod
     def nearest(self, X: Any) -> np.ndarray:
         """For each of a few rows, the positions of the examples, nearest first."""
+
+    def _suggest(self, X: Any, count: int, **options: Any) -> np.ndarray:
+        X = as_table(X)
+        columns = self.examples_.columns if self.is_fitted else self._columns_of(X, labelled=False)
+        # Otherwise rows that differ only in categories that are new would be copies.
+        columns = columns.extended(X, self.estimator_name)
+        values = self._read(columns, X)
+        scale = self.scale if "scale" in self.parameters else "auto"
+        pool = Pool(columns, self.examples_.values if self.is_fitted else values[:0], values, scale)
+        return suggestions.choose(
+            self._weigh(pool, X, **options) if self.is_fitted else pool, count
+        )
+
+    def _weigh(self, pool: Pool, X: Any) -> Pool:
+        """The pool, with what the fitted model knows about its rows X."""
+        return pool
 
     def _renew(self, state: State) -> Self:
         """End an addition or a removal. A model from an earlier version gets today's kernel."""

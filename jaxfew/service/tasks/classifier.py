@@ -1,6 +1,7 @@
 """Classes from labelled rows or subfolders, by a Gaussian process or a forest."""
 
 import dataclasses
+import warnings
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,13 @@ from jaxfew import metrics
 from jaxfew.errors import InputError
 from jaxfew.estimators.classifier import ClassifierModel
 from jaxfew.estimators.forest.estimator import ForestModel
+from jaxfew.estimators.threshold import FewExamplesWarning
 from jaxfew.readers import cells
 from jaxfew.readers.table import as_text
 from jaxfew.service import sentences
 from jaxfew.service.batches import Batch, Files
 from jaxfew.service.labels import as_known, spell_labels
-from jaxfew.service.notes import note
+from jaxfew.service.notes import note, noting_warnings
 from jaxfew.service.results import Answers, Count, Evaluation, Predictions, Seen
 from jaxfew.service.task import Addition, Task, point_to_confirm
 
@@ -100,10 +102,24 @@ class Classes[Learner: (ClassifierModel, ForestModel)](Task[Learner]):
 class Classification(Classes[ClassifierModel]):
     name, estimator, alarm = "classifier", ClassifierModel, "unknown"
     accepts = ("confirm",)
+    _coverage: float | None = None
+
+    def cover(self, coverage: float) -> None:
+        with noting_warnings():
+            self.learner.state.least_probability(coverage)
+        self._coverage = coverage
 
     def answer(self, seen: Seen, batch: Batch, explain: bool) -> Answers:
         found = self.learner.classify(seen)
         answers = ranked(found.classes, found.probabilities, self.learner.labels_of(found))
+        if self._coverage is not None:
+            names = np.array(list(map(as_text, found.classes.tolist())))
+            with warnings.catch_warnings(action="ignore", category=FewExamplesWarning):
+                sets = self.learner.predict_set(seen, self._coverage)
+            ranks = np.argsort(-found.probabilities, axis=1, kind="stable")
+            answers.columns["set"] = [
+                "; ".join(names[order[own[order]]]) for own, order in zip(sets, ranks, strict=True)
+            ]
         evidence = None if found.scores is None else -found.scores
         return dataclasses.replace(answers, evidence=evidence, alarms=found.unknown)
 

@@ -86,6 +86,10 @@ class Novelty(Detection[OneClassModel]):
             answers.columns["blame"] = blame.tolist()
         return answers
 
+    def suggest(self, pool: Batch, count: int) -> np.ndarray:
+        groups = self._groups(pool)
+        return self.model.suggest(pool.X, count, **{"groups": groups} if groups else {})
+
     @property
     def history(self) -> int | None:
         state = self.learner.state

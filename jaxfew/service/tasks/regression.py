@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 
 from jaxfew import metrics
+from jaxfew.common.checks import require_positive
 from jaxfew.errors import InputError
 from jaxfew.estimators.regression.estimator import RegressorModel
 from jaxfew.readers import Table, cells
@@ -80,6 +81,10 @@ class Regression(Task[RegressorModel]):
         y = self.targets(batch)
         self.model.partial_fit(batch.X, y if y.shape[1] > 1 else y[:, 0], **how.options)
         return batch
+
+    def cover(self, coverage: float) -> None:
+        require_positive("coverage", coverage, 1)
+        self.learner.coverage = coverage
 
     def answer(self, seen: Seen, batch: Batch, explain: bool) -> Answers:
         if isinstance(seen, Table) and (known := self.learner.examples_.columns).is_category.any():
