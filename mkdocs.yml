@@ -29,6 +29,7 @@ nav:
       - examples.md
       - logs.md
       - classification.md
+      - labelling.md
       - regression.md
       - transfer.md
       - forests.md
@@ -50,6 +51,7 @@ nav:
       - api/gp.md
       - api/regression.md
       - api/oneclass.md
+      - api/active.md
       - api/priors.md
       - api/transfer.md
       - api/forest.md

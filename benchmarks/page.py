@@ -46,6 +46,7 @@ CHAPTERS = {
     "Labelling": [
         "labelling.choosing.labels_saved",
         "labelling.choosing.classes_met",
+        "labelling.other_jobs.other_suggestions",
         "labelling.answers.prediction_sets",
         "labelling.answers.unseen_classes",
     ],

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jaxfew import forest, gp, kernels, metrics, oneclass, transfer, vision
+from jaxfew import active, forest, gp, kernels, metrics, oneclass, transfer, vision
 from jaxfew.transfer import baselines, coupling
 from tests.weights import tiny_dino
 
@@ -75,6 +75,17 @@ def novelty(x):
             each(SIGNS, scores)
             for each in (metrics.roc_auc, metrics.average_precision, metrics.binned_auc)
         ],
+    ]
+
+
+def labelling(x):
+    posterior, pool = gp.classify(KERNEL, x, CODES, 3), jnp.resize(x, (2100, 4))
+    scores = active.variance, active.margin, active.variance_reduction, active.model_output_change
+    return [
+        [each(posterior, x) for each in (*scores, active.blend, oneclass.familiarity)],
+        active.choose(posterior, pool, 2),
+        oneclass.left_out_familiarity(posterior),
+        oneclass.null_space_score(KERNEL, x, CODES, 3, x),
     ]
 
 
@@ -156,7 +167,16 @@ def pictures(x):
     ]
 
 
-GROUPS = [regression, classification, novelty, every_kernel, borrowing, forests, pictures]
+GROUPS = [
+    regression,
+    classification,
+    novelty,
+    labelling,
+    every_kernel,
+    borrowing,
+    forests,
+    pictures,
+]
 
 
 @pytest.mark.parametrize("group", GROUPS, ids=lambda group: group.__name__)
@@ -176,7 +196,7 @@ def test_it_lowers_without_callbacks_and_with_exact_products(group):
 
 def test_no_public_function_is_left_out():
     source = "".join(map(inspect.getsource, GROUPS))
-    for package in (forest, gp, oneclass, transfer, vision):
+    for package in (active, forest, gp, oneclass, transfer, vision):
         functions = [name for name in package.__all__ if inspect.isfunction(getattr(package, name))]
         prefix = package.__name__.removeprefix("jaxfew.")
         assert not [name for name in functions if not re.search(rf"{prefix}\.{name}\b", source)]

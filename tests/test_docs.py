@@ -49,6 +49,7 @@ def lay_out_a_users_files(rng):
         "samples": rows.assign(species=[*"ab"] * 12),
         "old": (rows + 2).assign(kind=[*"ab"] * 12),
     }
+    tables["pool"] = pd.concat([rows, rows + 4])
     for name, table in tables.items():
         table.to_csv(f"{name}.csv", index=False)
     (2 * rows).to_excel("today.xlsx", index=False)
@@ -92,7 +93,9 @@ def test_the_results_page_is_what_the_benchmarks_write():
     assert PAGES["results.md"] == page.render({}) and "Not run yet" not in PAGES["results.md"]
 
 
-@pytest.mark.parametrize("package", ["forest", "gp", "oneclass", "optimize", "transfer", "vision"])
+@pytest.mark.parametrize(
+    "package", ["active", "forest", "gp", "oneclass", "optimize", "transfer", "vision"]
+)
 def test_every_public_function_has_a_docstring_and_a_timing(package):
     module = importlib.import_module(f"jaxfew.{package}")
     names = [name for name in module.__all__ if inspect.isfunction(getattr(module, name))]

@@ -11,7 +11,7 @@ import jaxfew
 from benchmarks.core import function_peers
 from benchmarks.report import print_header, print_row
 from benchmarks.timing import duration, threads, timed
-from jaxfew import forest, gp, kernels, oneclass, transfer, vision
+from jaxfew import active, forest, gp, kernels, oneclass, transfer, vision
 from jaxfew.transfer.coupling import grams_of
 
 GAMMA = 0.05
@@ -68,6 +68,11 @@ CALLS = {
     "oneclass.tune": "kernel x few_rows",
     "oneclass.patch_novelty": "normal queries",
     "oneclass.image_novelty": "scores",
+    "oneclass.familiarity": "classifier queries",
+    "oneclass.left_out_familiarity": "classifier",
+    "oneclass.null_space_score": "kernel x labels three queries",
+    **{f"active.{name}": "classifier queries" for name in active.STRATEGIES},
+    "active.choose": "classifier queries three",
     "transfer.fit": "kernel x y support",
     "transfer.fit_gram": "grams y",
     "transfer.predict": "mixture queries",

@@ -131,7 +131,7 @@ def labels_saved():
     after that.
 
     "Labels" is the share of its labels with which `suggest` reaches the mean accuracy that random
-    labelling has at 10 a class. It stops at 2, and the groceries are too few for it. The aim is half
+    labelling has at 10 a class. It stops at 2, and the groceries are too few. The aim is half
     on average, and at most 1 on each set. "Lead" is over the peer that is best on that line, and
     the aim is 3 points on average. "Covered" is what 90% sets hold after 5 suggestions a class.
     """

@@ -8,7 +8,7 @@ from jaxfew.readers.table import fold, tidy
 from jaxfew.service.notes import note
 
 _COLUMNS = ["item", "label"]
-_MOST_BYTES = 2**19  # Every table is tested, so large ones must not be read twice.
+_MOST_BYTES = 2**18  # Every table is tested, so large ones must not be read twice.
 
 
 def read_list(path: Path) -> dict[Path, str] | None:

@@ -13,7 +13,7 @@ from jaxfew.errors import InputError
 from jaxfew.estimators import suggestions
 from jaxfew.estimators.base import Estimator, fitted
 from jaxfew.estimators.chance import warn_if_continuous
-from jaxfew.estimators.suggestions import Pool
+from jaxfew.estimators.suggestions import Pool, View
 from jaxfew.estimators.tables.columns import Columns, as_table
 from jaxfew.estimators.tables.examples import Examples, LabelledExamples
 
@@ -36,6 +36,10 @@ class TableEstimator[State](Estimator[State]):
         values = self._read(columns, X)
         scale = self.scale if "scale" in self.parameters else "auto"
         pool = Pool(columns, self.examples_.values if self.is_fitted else values[:0], values, scale)
+        if self.kernel and not self.kernel.stationary and scale in ("auto", "none"):
+            # The columns may be mere indices, between which only this kernel knows distances.
+            view = View(self.kernel, columns.expand(pool.known), columns.expand(values))
+            pool = pool._replace(view=view, own_share=1.0)
         return suggestions.choose(
             self._weigh(pool, X, **options) if self.is_fitted else pool, count
         )
