@@ -40,7 +40,7 @@ from jaxfew.estimators.tables.preparation import FittedGP, check_kernel_and_scal
 from jaxfew.estimators.threshold import FewExamplesWarning, Threshold, examples_needed
 from jaxfew.gp.classes import Inference, average_label
 from jaxfew.gp.low_rank import LowRank
-from jaxfew.gp.margins import balanced_left_out, doubtful, label_margins, label_probabilities
+from jaxfew.gp.margins import doubtful, label_margins, left_out_answers
 from jaxfew.priors import ClassifierPrior
 
 _MOST_ENTRIES = 200_000_000  # Laplace and EP keep a square matrix for every class.
@@ -140,7 +140,7 @@ class ClassifierState:
             if self.classifier.condensed is not None:
                 raise InputError("this model is from an earlier version; fit it again to get sets")
             codes = np.unique(self.learned.labels, return_inverse=True)[1]
-            own = _conformity(self.classifier, self.posterior, codes, 0.0)
+            own = _left_out(self.classifier, self.posterior, codes, 0.0)[1]
         if len(own) >= (needed := examples_needed(1 - coverage)):
             return Threshold(own, None, None).offset(1 - coverage)
         text = f"{100 * coverage:.4g}% coverage needs {needed:,} examples, so sets hold every class"
@@ -390,14 +390,14 @@ class ClassifierModel(TableEstimator[ClassifierState]):
         codes, optimism, margins = codes[sample], optimism[sample], np.full(len(repeats), np.nan)
         calibration = _calibrate(found, posterior, codes, counts, optimism)
         found = dataclasses.replace(found, calibration=calibration)
-        left_out = np.asarray(balanced_left_out(posterior))[: len(codes)]
-        lead = label_margins(left_out - optimism, codes)
+        left_out, conformity = _left_out(found, posterior, codes, pad(optimism)[0])
+        lead = label_margins(left_out, codes)
         warn_if_guessing(given.columns, codes, lead > 0)
         correct = (lead > 0)[counts[codes] > 1]
         # With one classmate, there is no telling which of the two is wrong.
         margins[np.flatnonzero(~repeats)[sample]] = np.where(counts[codes] > 2, lead, np.nan)
         measures = float(posterior.log_evidence), float(correct.mean()) if len(correct) else np.nan
-        weight, conformity = 0.0, _conformity(found, posterior, codes, pad(optimism)[0])
+        weight = 0.0
         if novelty is not None and len(seen) > 1 and found.condensed is None:
             familiar = np.asarray(oneclass.left_out_familiarity(posterior, pad(optimism)[0]), float)
             novelty, weight = _with_classes(novelty, familiar[np.cumsum(~repeats)[originals] - 1])
@@ -429,11 +429,11 @@ class ClassifierModel(TableEstimator[ClassifierState]):
         return Classifier(*found[:3], self.inference, likelihood, found.link), optimism
 
 
-def _conformity(
+def _left_out(
     found: Classifier, posterior: gp.Posterior, codes: np.ndarray, optimism: Any
-) -> np.ndarray:
-    own = label_probabilities(posterior, pad(codes)[0], found.calibration, optimism)
-    return np.asarray(own, float)[: len(codes)]
+) -> list[np.ndarray]:
+    answers = left_out_answers(posterior, pad(codes)[0], found.calibration, optimism)
+    return [np.asarray(each, float)[: len(codes)] for each in answers]
 
 
 def _with_classes(novelty: NoveltyState, familiar: np.ndarray) -> tuple[NoveltyState, float]:

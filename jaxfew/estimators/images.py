@@ -265,7 +265,7 @@ class ImageModel(TakesFiles[ImageState]):
         else:
             encoders = [each.fit(items) for each in encoders_for(self.features)]
             learner = ClassifierModel(scale="none")
-        kind = repr([(each.title, each.n_features_out_, each.tones_) for each in encoders])
+        kind = repr([(each.title, each.n_features_out_, each.tones_.bits) for each in encoders])
         rows = pool_rows(functools.partial(_describe, encoders), items, kind)
         new = suggestions.new_photos(rows, self._known_rows if self.is_fitted else rows[:0])
         return new[learner.suggest(rows[new], count)] if len(new) else new

@@ -40,17 +40,17 @@ def balanced_left_out(posterior: Posterior) -> Float[Array, "n *outputs"]:
 
 
 @compiled
-def label_probabilities(
+def left_out_answers(
     posterior: Posterior, labels: Labels, calibration: Link | float, optimism: Optimism = 0.0
-) -> Float[Array, " n"]:
-    """The probability of each left-out row's own class, under a link or a temperature."""
+) -> tuple[Float[Array, "n outputs"], Float[Array, " n"]]:
+    """`balanced_left_out` less the optimism, and the probability it gives each row's own class."""
     mean = balanced_left_out(posterior) - optimism
     if isinstance(calibration, Link):
         logs = calibration(mean)
     else:
-        mean, variance = classes.class_moments(posterior, mean, leave_one_out(posterior)[1])
-        logs = classes.log_probability_highest(mean, variance * calibration**2)
-    return jnp.exp(jnp.take_along_axis(logs, labels[:, None], axis=1)[:, 0])
+        means, variance = classes.class_moments(posterior, mean, leave_one_out(posterior)[1])
+        logs = classes.log_probability_highest(means, variance * calibration**2)
+    return mean, jnp.exp(jnp.take_along_axis(logs, labels[:, None], axis=1)[:, 0])
 
 
 def label_margins(left_out: Float[Any, "n outputs"], labels: Int[Any, " n"]) -> Float[Any, " n"]:

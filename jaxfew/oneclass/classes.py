@@ -42,7 +42,7 @@ def null_space_score(
     # The directions' inner products. They sum to zero, and an absent class has none.
     present, inner = members.any(axis=0), matmul(members.T.astype(weights.dtype), weights)
     inner += jnp.trace(inner) / classes * (jnp.outer(present, present) + jnp.diag(~present))
-    whitener = linalg.invert_lower(linalg.cholesky(inner)[0])
+    whitener = linalg.solve(inner, jnp.zeros_like(inner[:, :1])).whitener
     points = matmul(points, whitener.T)
     squares = jax.lax.map(lambda centre: jnp.sum((points - centre) ** 2, axis=1), whitener.T)
     nearest = jnp.where(present[:, None], squares, jnp.inf).min(axis=0)
