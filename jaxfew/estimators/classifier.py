@@ -45,7 +45,7 @@ from jaxfew.priors import ClassifierPrior
 
 _MOST_ENTRIES = 200_000_000  # Laplace and EP keep a square matrix for every class.
 _LINK_ROWS = 2048
-_CLASSES_OVER_DETECTOR = 9  # Their weights in the score for "unknown", in deviations of each.
+_CLASSES_OVER_DETECTOR = 19  # Their weights in the score for "unknown", in deviations of each.
 _LIKELIHOODS = {"probit": gp.Probit, "logistic": gp.Logistic}
 
 
@@ -396,13 +396,23 @@ class ClassifierModel(TableEstimator[ClassifierState]):
         correct = (lead > 0)[counts[codes] > 1]
         # With one classmate, there is no telling which of the two is wrong.
         margins[np.flatnonzero(~repeats)[sample]] = np.where(counts[codes] > 2, lead, np.nan)
-        measures = float(posterior.log_evidence), float(correct.mean()) if len(correct) else np.nan
+        accuracy = float(correct.mean()) if len(correct) else np.nan
         weight = 0.0
         if novelty is not None and len(seen) > 1 and found.condensed is None:
             familiar = np.asarray(oneclass.left_out_familiarity(posterior, pad(optimism)[0]), float)
             novelty, weight = _with_classes(novelty, familiar[np.cumsum(~repeats)[originals] - 1])
-        checks = margins[originals], np.flatnonzero(repeats), weight, conformity
-        state = ClassifierState(given, found, classes, novelty, *measures, *checks)
+        state = ClassifierState(
+            given,
+            found,
+            classes,
+            novelty,
+            float(posterior.log_evidence),
+            accuracy,
+            margins[originals],
+            np.flatnonzero(repeats),
+            weight,
+            conformity,
+        )
         if found.condensed is None:
             vars(state)["posterior"] = posterior
         return state

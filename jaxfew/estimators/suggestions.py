@@ -15,6 +15,7 @@ from jaxfew.estimators.defects.parts import same_photos
 from jaxfew.estimators.tables import copies
 from jaxfew.estimators.tables.columns import Columns, without_values
 from jaxfew.estimators.tables.preparation import robust_scaling, scale_rows
+from jaxfew.optimize.ranges import as_float
 
 _MOST_SUGGESTIONS = 1000
 _MOST_KNOWN = 2048
@@ -84,7 +85,7 @@ def _plain_view(pool: Pool, both: np.ndarray) -> View:
     spread = scaling.total_variance(scale_rows(found, tame))
     parts = np.array_split(both, -(-both.size // 2**20))
     rows = np.vstack([cast(scale_rows(found, pool.columns.expand(each))) for each in parts])
-    kernel = kernels.Gaussian(np.asarray(1 / spread if spread > 0 else 1.0))
+    kernel = kernels.Gaussian(as_float(1 / spread if spread > 0 else 1.0))
     return View(kernel, *np.split(rows, [len(pool.known)]))
 
 
@@ -92,7 +93,7 @@ def _plain_view(pool: Pool, both: np.ndarray) -> View:
 def _choose(parts: Any, known: Any, rows: Any, count: int, **options: Any) -> Any:
     x, mask, noise = known
     kernel = kernels.WeightedSum(
-        [kernels.OnEntry(index, kernel) for index, (_, kernel) in enumerate(parts)],
+        [kernels.OnEntry(key=index, kernel=kernel) for index, (_, kernel) in enumerate(parts)],
         jnp.stack([share for share, _ in parts]),
     )
     posterior = gp.regress(kernel, x, 0 * mask, noise, mask=mask)
