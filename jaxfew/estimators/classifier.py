@@ -46,6 +46,7 @@ from jaxfew.priors import ClassifierPrior
 _MOST_ENTRIES = 200_000_000  # Laplace and EP keep a square matrix for every class.
 _LINK_ROWS = 2048
 _CLASSES_OVER_DETECTOR = 19  # Their weights in the score for "unknown", in deviations of each.
+_STEEPNESS, _SLACK = 200, 0.25  # The floor is so many deviations below every left-out example.
 _LIKELIHOODS = {"probit": gp.Probit, "logistic": gp.Logistic}
 
 
@@ -97,6 +98,8 @@ class ClassifierState:
     """The positions of the examples that repeat another one, and so are not learned again."""
     familiarity: float
     """The weight of `oneclass.familiarity` beside the detector's score."""
+    floor: float
+    """Below this score of the detector, no familiarity makes up for it."""
     conformity: np.ndarray | None
     """The probability of each left-out example's own class. Older models did not keep it."""
 
@@ -130,6 +133,7 @@ class ClassifierState:
         scores = self.novelty.score(values)
         if self.familiarity:
             compute = functools.partial(_familiarity, self.posterior, found.views)
+            scores += _STEEPNESS * np.minimum(scores - self.floor, 0)
             scores += self.familiarity * found.apply(compute, self.examples.columns, values)
         return Classified(self.classes, weighted, scores < offsets, scores)
 
@@ -397,10 +401,12 @@ class ClassifierModel(TableEstimator[ClassifierState]):
         # With one classmate, there is no telling which of the two is wrong.
         margins[np.flatnonzero(~repeats)[sample]] = np.where(counts[codes] > 2, lead, np.nan)
         accuracy = float(correct.mean()) if len(correct) else np.nan
-        weight = 0.0
+        weight, floor = 0.0, -np.inf
         if novelty is not None and len(seen) > 1 and found.condensed is None:
             familiar = np.asarray(oneclass.left_out_familiarity(posterior, pad(optimism)[0]), float)
-            novelty, weight = _with_classes(novelty, familiar[np.cumsum(~repeats)[originals] - 1])
+            novelty, weight, floor = _with_classes(
+                novelty, familiar[np.cumsum(~repeats)[originals] - 1]
+            )
         state = ClassifierState(
             given,
             found,
@@ -411,6 +417,7 @@ class ClassifierModel(TableEstimator[ClassifierState]):
             margins[originals],
             np.flatnonzero(repeats),
             weight,
+            floor,
             conformity,
         )
         if found.condensed is None:
@@ -446,18 +453,19 @@ def _left_out(
     return [np.asarray(each, float)[: len(codes)] for each in answers]
 
 
-def _with_classes(novelty: NoveltyState, familiar: np.ndarray) -> tuple[NoveltyState, float]:
-    """The detector with a threshold on both scores, and the weight of the examples' `familiar`.
+def _with_classes(novelty: NoveltyState, familiar: np.ndarray) -> tuple[NoveltyState, float, float]:
+    """The detector with a threshold on both scores, the weight of `familiar`, and the floor.
 
     The classifier's kernel ignores what does not tell its classes apart, so the detector stays.
     """
     old = novelty.threshold
     familiar, counted = familiar[old.positions], np.isfinite(old.scores) & (old.weights != 0)
     if counted.sum() < 2 or (spread := familiar[counted].std()) < 1e-3:
-        return novelty, 0.0
+        return novelty, 0.0, -np.inf
     weight = float(_CLASSES_OVER_DETECTOR * old.scores[counted].std() / spread)
     threshold = dataclasses.replace(old, scores=old.scores + weight * familiar)
-    return dataclasses.replace(novelty, threshold=threshold), weight
+    floor = float(old.scores[counted].min() - _SLACK * old.scores[counted].std())
+    return dataclasses.replace(novelty, threshold=threshold), weight, floor
 
 
 def _through_inducing(found: Classifier, examples: LabelledExamples, codes: np.ndarray) -> LowRank:

@@ -68,7 +68,7 @@ def _roles_with_columns(node: Node) -> Node:
 def _novelty_by_class(node: Node) -> Node:
     """Up to format 4, a classifier's answer "unknown" ignored the labels, and it had no sets."""
     if node.get("type") == "ClassifierState":
-        node["fields"] |= {"familiarity": 0.0, "conformity": None}
+        node["fields"] |= {"familiarity": 0.0, "floor": -float("inf"), "conformity": None}
     return node
 
 

@@ -100,7 +100,7 @@ RECORDS: dict[str, tuple[Any, str]] = {
     "ClassifierState": (
         classifier.ClassifierState,
         "examples classifier classes novelty log_evidence left_out_accuracy margins copies "
-        "familiarity conformity",
+        "familiarity floor conformity",
     ),
     "RegressionKernel": (kernels.RegressionKernel, "gammas sizes linear additive reach knots"),
     "RowNoise": (RowNoise, "level gaps tolerance growth"),
