@@ -65,13 +65,19 @@ def _roles_with_columns(node: Node) -> Node:
     return node
 
 
-def _several_blocks(node: Node) -> Node:
-    """Format 4 described patches by one block, and always compared them by a GP."""
+def _blocks_and_class_novelty(node: Node) -> Node:
+    """Format 4 compared patches of one block by a GP, and its classifiers had no prediction sets.
+
+    Their answer "unknown" ignored the labels.
+    """
     fields = node.get("fields", {})
-    if node.get("type") == "DinoPatches":
-        fields |= {"blocks": {"tuple": [fields.pop("block")]}, "shrinking": 1.5}
-    if node.get("type") == "DefectState":
-        fields["matcher"] = _record("AllPatches", kernel=fields.pop("kernel"))
+    match node.get("type"):
+        case "DinoPatches":
+            fields |= {"blocks": {"tuple": [fields.pop("block")]}, "shrinking": 1.5}
+        case "DefectState":
+            fields["matcher"] = _record("AllPatches", kernel=fields.pop("kernel"))
+        case "ClassifierState":
+            fields |= {"familiarity": 0.0, "floor": -float("inf"), "conformity": None}
     return node
 
 
@@ -87,7 +93,7 @@ _STEPS: list[Callable[[Node], Node]] = [
     _window_shapes,
     _declared_state,
     _roles_with_columns,
-    _several_blocks,
+    _blocks_and_class_novelty,
 ]
 """From format 1 on. Each gets every JSON object in the header, innermost first."""
 

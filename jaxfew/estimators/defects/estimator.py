@@ -19,6 +19,7 @@ from jaxfew.common.checks import (
 from jaxfew.common.model import one_at_a_time
 from jaxfew.common.progress import for_each
 from jaxfew.errors import InputError
+from jaxfew.estimators import suggestions
 from jaxfew.estimators.base import ExampleList, Judging, TakesFiles, fitted
 from jaxfew.estimators.defects import fitting, invariances
 from jaxfew.estimators.defects.memory_bank import spread
@@ -31,6 +32,7 @@ from jaxfew.features.backbone import Backbone
 from jaxfew.features.dino_patches import DinoPatches, Focus, outline_of
 from jaxfew.features.encoder import as_items, tones_of
 from jaxfew.features.patches import HogPatches, Patcher, RopeBlocks
+from jaxfew.features.pools import pool_rows
 from jaxfew.features.scene import Scene
 from jaxfew.features.thumbnails import preview
 from jaxfew.readers import images
@@ -216,6 +218,14 @@ class DefectModel(TakesFiles[DefectState], Judging[DefectState]):
     @property
     def _options(self) -> fitting.Options:
         return fitting.Options(self.max_patches, invariances.as_given(self.invariances))
+
+    def _suggest(self, X: Any, count: int) -> np.ndarray:
+        state, items = self.state, as_items(X, self.extensions)
+        rows = pool_rows(lambda item: signature(state.patches(item)), items, "signatures")
+        known = [self.list_examples().rows, state.flaw_signatures]
+        return suggestions.choose_photos(
+            rows, known, lambda new: self._doubt(self.score_samples([items[i] for i in new])), count
+        )
 
     def _change(self, state: DefectState) -> Self:
         self.state_ = state
