@@ -9,7 +9,7 @@ import pytest
 
 from benchmarks.defects.rope import render
 from jaxfew import store
-from tests.pictures import cloth
+from tests.pictures import bolt, cloth
 
 KEPT = Path(__file__).parent / "models"
 RECORD = json.loads((KEPT / "expected.json").read_text("utf-8"))
@@ -21,6 +21,8 @@ def queries_for(name, model):
         return [[np.roll(pictures[1], round(8 * np.sin(t / 2)), 1) for t in range(30)]]
     if "rope" in name:
         return [render(800, 3, flaws)[0] for flaws in (0, 2)]
+    if "bolts" in name:
+        return [bolt(np.random.default_rng(9), 70, dent) for dent in (False, True)]
     if "dino" in name:
         return [*pictures, cloth(np.random.default_rng(9), (40, 110), (10, 50))]
     return pictures if hasattr(model, "extensions") else pd.DataFrame(RECORD["queries"])
