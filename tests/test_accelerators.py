@@ -72,7 +72,7 @@ def novelty(x):
         oneclass.score_range(posterior, "variance"),
         oneclass.separation_loss(KERNEL, x, x + 1),
         oneclass.image_novelty(oneclass.patch_novelty(posterior, x, posterior)),
-        patches.nearest_novelty(x[None], SIGNS > 0, x[:, None]),
+        patches.nearest_novelty([x.T], SIGNS > 0, x[:, None]),
         patches.redundancy(x, CODES, SIGNS > 0),
         patches.spatial_bag(x[:3], x, x[:, :2], x[:, 0] ** 2),
         [

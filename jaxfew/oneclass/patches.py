@@ -1,5 +1,6 @@
 """Defect localisation (thesis 5.7): a one-class GP on the patches of good images."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -45,14 +46,15 @@ def image_novelty(
 
 @compiled
 def nearest_novelty(
-    good: Float[Any, "blocks m d"], kept: Bool[Any, " m"], patches: Float[Any, "n blocks d"]
+    good: Sequence[Float[Any, "d m"]], kept: Bool[Any, " m"], patches: Float[Any, "n blocks d"]
 ) -> Float[Array, "n blocks"]:
     """For each block of unit length, the squared distance to the nearest good patch that is kept.
 
     This is the `patch_novelty` of a GP that has seen that patch alone, in units of its width.
+    `good` has a matrix for each block with a column for each patch, which multiplies fastest.
     """
-    similarities = [matmul(patches[:, index], block.T) for index, block in enumerate(good)]
-    nearest = [jnp.max(each + jnp.where(kept, 0, -2.0), axis=1) for each in similarities]
+    similarities = [matmul(patches[:, index], block) for index, block in enumerate(good)]
+    nearest = [jnp.max(jnp.where(kept, each, -1), axis=1) for each in similarities]
     return jnp.clip(2 - 2 * jnp.stack(nearest, axis=1), 0, 4)
 
 

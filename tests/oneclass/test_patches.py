@@ -16,7 +16,7 @@ def test_nearest_novelty_is_that_of_a_gp_on_the_nearest_kept_patch(rng):
     good, patches = unit(rng.normal(size=(2, 30, 5))), unit(rng.normal(size=(7, 2, 5)))
     kept = rng.random(30) < 0.5
     squares = np.array([cdist(patches[:, b], good[b, kept], "sqeuclidean") for b in range(2)])
-    found = nearest_novelty(good, kept, patches)
+    found = nearest_novelty([*good.mT], kept, patches)
     assert_close(found, squares.min(axis=2).T, 1e-5)
     alone = oneclass.fit(kernels.Gaussian(0.5), good[0, kept][[squares[0, 0].argmin()]], 1e-6)
     assert_close(oneclass.patch_novelty(alone, patches[:1, 0])[0], found[0, 0], 1e-4)

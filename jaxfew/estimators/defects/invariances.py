@@ -100,7 +100,8 @@ def _strangeness(state: DefectState, others: np.ndarray, tested: list[Patches]) 
     """
     assert state.layouts is not None
     memory, bags, weights = state.memory, state.layouts.bags, state.matcher.weighing.blocks
-    novelty = state.matching(others[memory.owners] & (memory.views == 0))
+    known = memory.patches[others[memory.owners] & (memory.views == 0)]
+    novelty = state.matcher.against(known, known[:0])(np.ones(len(known), bool))
     scores = (np.sort(novelty(each.rows) @ weights * each.trust) for each in tested)
     plain = replace(state.layouts, bags=bags[bags.views == 0]).posterior(others, others)
     arranged = layout.novelty(plain, np.array([*map(state.layouts.bag, tested)]))

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from jaxfew import gp, kernels, oneclass
-from jaxfew.common.padding import cast, in_batches, pad, pad_to
+from jaxfew.common.padding import cast, in_batches, pad
 from jaxfew.estimators.tables.preparation import checked
 from jaxfew.oneclass.patches import nearest_novelty, redundancy
 from jaxfew.oneclass.weighing import CANDIDATES, Weighing
@@ -103,13 +103,19 @@ class NearestPatch(Matcher):
         return np.sort(order[np.argsort(covered, kind="stable")[:most]])
 
     def against(self, good: np.ndarray, flaws: np.ndarray) -> Callable[[np.ndarray], Novelty]:
-        size = -(-len(good) // 1024) * 1024
-        bank = jax.device_put(self._split(pad_to(good, size)).swapaxes(0, 1).copy())
+        size = max(-(-len(good) // 1024), 1) * 1024
+        bank = [
+            jax.device_put(each.T.copy())
+            for each in np.hsplit(np.pad(cast(good), ((0, size - len(good)), (0, 0))), self.blocks)
+        ]
 
         def among(kept: np.ndarray) -> Novelty:
             mask = np.pad(kept, (0, size - len(kept)))
             return lambda rows: in_batches(
-                lambda batch: nearest_novelty(bank, mask, batch), self._split, rows, 128
+                lambda batch: nearest_novelty(bank, mask, batch),
+                self._split,
+                rows,
+                64 if len(rows) <= 128 else 320,
             )
 
         return among
