@@ -74,7 +74,7 @@ def novelty(x):
         oneclass.image_novelty(oneclass.patch_novelty(posterior, x, posterior)),
         patches.nearest_novelty([x.T], SIGNS > 0, x[:, None]),
         patches.redundancy(x, CODES, SIGNS > 0),
-        patches.spatial_bag(x[:3], x, x[:, :2], x[:, 0] ** 2),
+        patches.spatial_bag(x[:3], x, x[:, :2], x[:, 0] ** 2, x),
         [
             each(SIGNS, scores)
             for each in (metrics.roc_auc, metrics.average_precision, metrics.binned_auc)

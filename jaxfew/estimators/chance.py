@@ -23,7 +23,7 @@ def warn_if_guessing(columns: Columns, codes: np.ndarray, right: np.ndarray) -> 
         warnings.warn(
             f"the model seems no better than chance: it recognises {rate:.0%} of left-out examples "
             f"on average over the classes, and guessing gives {chance:.0%}. It needs more examples "
-            "or more telling columns" + f"; it does not use {quote_all(unused)}" * bool(unused),
+            "or more telling features" + f"; it does not use {quote_all(unused)}" * bool(unused),
             stacklevel=5,
         )
 

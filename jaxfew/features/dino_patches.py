@@ -29,6 +29,12 @@ def _longest(side: int) -> Any:
     return lambda own: tuple(max(round(side * each / max(own)), 1) for each in own)
 
 
+def _tints(image: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """DINOv2 was trained to disregard colour, so a part of the wrong one needs these to be seen."""
+    colours = look_up(image, places)
+    return colours @ [[1, 0.5], [-1, 0.5], [0, -1]] / (colours.sum(axis=1, keepdims=True) + 0.1)
+
+
 def outline_of(item: Any, scene: Scene) -> Foreground:
     return find_foreground(scene.read(item, _longest(2 * SIDE))[0])
 
@@ -70,7 +76,7 @@ class Focus:
         if self.axis is None:
             return False
         angles = np.array([angle for each in outlines if (angle := each.angle) is not None])
-        askew = np.sum(_axis_gaps(angles, self.axis) > _SAME_DIRECTION)
+        askew = np.sum(_axis_gaps(angles, self.axis) > _SAME_DIRECTION / 2)
         # A part that is only the other way round may just have ends that look alike.
         turned = np.sum(
             np.cos(np.radians(angles - self.axis)) < np.cos(np.radians(_SAME_DIRECTION))
@@ -139,11 +145,10 @@ class DinoPatches(Patcher):
             warp(image, "symmetric") if moved else image,
             lambda window: self._describe(window, view).reshape(*tiling.window, -1),
         )
-        if not moved:
-            return Patches.of_grid(features, scene, own)
         found = Patches.of_grid(features, dataclasses.replace(scene, ignored=None), own)
         places = 1 - abs(1 - abs(warp.to_photo(found.places * pixels) / pixels) % 2)
-        return found._replace(places=places, trust=found.trust * scene.inspects(places))
+        trust = found.trust * scene.inspects(places)
+        return found._replace(places=places, trust=trust, tints=_tints(image, places))
 
     def _on_parts(self, focus: Focus, item: Any, scene: Scene, view: View) -> Patches:
         patch, grid = self.backbone.network().patch_size, (focus.side, focus.side)
@@ -164,4 +169,5 @@ class DinoPatches(Patcher):
         cells = warp.from_photo(centres(fine) * pixels) / warp.shape
         shown = np.where((abs(cells - 0.5) <= 0.5).all(axis=1), look_up(numbers, cells), -1)
         rows, area = self._describe(warp(image, "edge"), view, kept), scene.area(own)
-        return Patches(rows, trust[kept], places[kept], numbers, shown.reshape(fine), area, own)
+        places, shown = places[kept], shown.reshape(fine)
+        return Patches(rows, trust[kept], places, numbers, shown, area, own, _tints(image, places))

@@ -37,6 +37,8 @@ class Patches(NamedTuple):
     area: Box
     """What is inspected, in the image's pixels."""
     shape: Shape
+    tints: np.ndarray | None = None
+    """Each patch's colour whatever its brightness, as red against green and yellow against blue."""
 
     @classmethod
     def of_grid(cls, features: np.ndarray, scene: Scene, shape: Shape, rim: float = RIM) -> Self:

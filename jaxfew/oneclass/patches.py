@@ -85,14 +85,17 @@ def spatial_bag(
     patches: Float[Any, "n d"],
     places: Float[Any, "n 2"],
     weights: Float[Any, " n"],
-) -> Float[Array, "cells words"]:
+    amounts: Float[Any, "n k"],
+) -> Float[Array, "cells words+k"]:
     """Square roots of the words' counts in the whole image, and in each of 3 x 3 cells (4.3).
 
     A patch is shared softly among words and among cells, so small shifts change the counts little.
+    The patches' `amounts`, such as their colours, are summed in the same way and follow the words.
     """
     closeness = matmul(patches, words.T) - jnp.sum(words**2, axis=1) / 2
-    counts = jax.nn.softmax(_WORD_SHARPNESS * closeness) * weights[:, None]
+    counts = jax.nn.softmax(_WORD_SHARPNESS * closeness)
     gaps = jnp.clip(places * _CELLS - 0.5, 0, _CELLS - 1)[..., None] - jnp.arange(_CELLS)
     down, across = jnp.moveaxis(jnp.maximum(1 - abs(gaps), 0), 1, 0)
     cells = (down[:, :, None] * across[:, None]).reshape(len(patches), -1)
-    return jnp.sqrt(jnp.vstack([counts.sum(axis=0), matmul(cells.T, counts)]))
+    shares = jnp.vstack([weights, cells.T * weights])
+    return jnp.hstack([jnp.sqrt(matmul(shares, counts)), matmul(shares, amounts)])

@@ -79,7 +79,7 @@ class Rows:
         if not (kept := ~empty.all(axis=1)).any():
             raise InputError("no row has any value to learn from")
         if (holey := kept & empty.any(axis=1)).any():
-            note(f"filled in empty cells in row {quote_all(self.table.rows[holey].tolist())}")
+            note(f"filled in missing values in row {quote_all(self.table.rows[holey].tolist())}")
         return self.keep(kept, "it has no values")
 
     def of_kind(self, novel: bool, normal: str | None) -> Self:

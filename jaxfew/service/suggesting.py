@@ -13,6 +13,7 @@ from jaxfew.readers.table import as_text
 from jaxfew.service import reading, roles
 from jaxfew.service.batches import Files, Rows
 from jaxfew.service.folders import Listing
+from jaxfew.service.lists import keep_labels
 from jaxfew.service.notes import note, noting_warnings
 from jaxfew.service.outputs import check_output
 from jaxfew.service.reading import Request
@@ -36,6 +37,7 @@ def suggest(
         pool = _read_pool(task.model, request)
         check_output(output, *pool.X if isinstance(pool, Files) else ())
         chosen = task.suggest(pool, count)
+    keep_labels(output)
     if len(chosen) < count:
         note(f"only {len(chosen):,} of the examples are new, distinct and readable")
     if isinstance(pool, Rows):

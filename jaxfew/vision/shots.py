@@ -1,5 +1,6 @@
 """Which images are shots of one part, from the tree of their average-linkage clustering."""
 
+import math
 from typing import Any
 
 from jaxtyping import Float
@@ -22,7 +23,7 @@ def _clusters(merges: list[list[float]], limit: float) -> list[int]:
     count = len(merges) + 1
     heights = [0.0] * count + [merge[2] for merge in merges]
     # A few odd photos beside all the others do not make those one part.
-    most = count - max(2, int(0.15 * count) + 1)
+    most = count - max(2, math.ceil(0.15 * count) + 1)
     part, above = dict[int, int](), dict[int, float]()
     for node in reversed(range(count, len(heights))):
         *halves, height, size = merges[node - count]

@@ -10,6 +10,7 @@ import pytest
 
 from jaxfew import store
 from jaxfew.estimators import GPRegressor
+from jaxfew.service.lists import read_list
 from tests.pictures import cloth, fill_folder, save
 
 
@@ -50,7 +51,10 @@ def test_rounds_on_a_table_with_only_some_labels_filled_in(run, pool):
     known = [number(row) for row in first[:12]]
     assert store.load("m").examples_.values[:, 1].tolist() == pool.width[known].tolist()
 
-    run("suggest", "m", "pool.csv", "-n", 60, "-o", "todo.csv")
+    typed = Path("todo.csv").read_bytes()
+    for _ in range(2):
+        run("suggest", "m", "pool.csv", "-n", 60, "-o", "todo.csv")
+    assert [each.read_bytes() for each in Path().glob("todo.*.csv")] == [typed]
     second = fill(lambda place, row: pool.kind[number(row)] * (place < 3), "kind")
     assert sorted([*known, *map(number, second)]) == list(range(60))
     run("add", "m", "todo.csv")
@@ -148,3 +152,10 @@ def test_a_list_of_photos_goes_into_a_defect_model(run, rng):
     run("add", "m", "todo.csv", "--novel", "--normal", "good")
     assert len(store.load("m").parts_) == 8 and store.load("m").n_anomalies_ == 1
     assert len(read(run("suggest", "m", "pool").stdout)) == 3
+
+
+def test_a_list_may_have_comments_but_a_table_of_numbers_is_no_list(tmp_path):
+    photo, path = tmp_path / "a.png", tmp_path / "todo.csv"
+    for cell, expected in (("blurred", {photo: "cat"}), ("", {photo: "cat"}), ("1.5", None)):
+        path.write_text(f"item,label,note\n{photo},cat,{cell}\n")
+        assert read_list(path) == expected

@@ -81,6 +81,22 @@ def test_missing_extra_and_misplaced_pieces_are_flagged_by_their_layout(detector
     assert model.predict([tray(rng, [0, 2, 5, 7])]) == -1
 
 
+def test_a_wrong_colour_changes_the_layout_and_a_dim_light_does_not(detector, rng):
+    state = fit(detector(), [bolt(rng) for _ in range(3)]).state
+    photo = bolt(rng)
+    plain, dim, swapped = (
+        state.layouts.bag(state.patches(each)).reshape(10, -1)[0, -2:]
+        for each in (photo, 0.8 * photo, photo[..., [1, 0, 2]])
+    )
+    assert plain[0] > 0.1 and swapped[0] < -0.1 and abs(dim - plain).max() < 0.05
+
+
+def test_two_stray_photos_do_not_hide_each_other(detector, rng):
+    strays = [rng.random((6, 9, 3)), rng.random((30, 300, 3))]
+    model = detector().fit([*(bolt(rng) for _ in range(7)), *strays])
+    assert sorted(model.suspects_[:2]) == [7, 8] and model.predict([bolt(rng, dent=True)]) == -1
+
+
 def test_flawed_photos_teach_which_oddities_matter(detector, rng):
     def spotted(colour):
         photo, (row, column) = (

@@ -33,9 +33,9 @@ def test_a_bag_counts_each_patch_once_in_the_whole_and_once_among_the_cells(rng)
     cells = rng.integers(3, size=(20, 2))
     counts = softmax(-10 * cdist(patches, words, "sqeuclidean"), axis=1) * weights[:, None]
     expected = [counts.sum(0), *(counts[cells @ [3, 1] == cell].sum(0) for cell in range(9))]
-    assert_close(
-        spatial_bag(words, patches, (cells + 0.5) / 3, weights) ** 2, np.array(expected), 1e-4
-    )
+    bag = spatial_bag(words, patches, (cells + 0.5) / 3, weights, patches)
+    assert_close(bag[:, :4] ** 2, np.array(expected), 1e-4)
+    assert_close(bag[0, 4:], weights @ patches, 1e-4)
 
 
 def test_tuning_finds_the_telling_block_and_pool_and_ignores_what_a_fold_leaves_out(rng):

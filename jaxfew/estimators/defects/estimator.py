@@ -39,7 +39,7 @@ from jaxfew.readers import images
 from jaxfew.readers.weights import DINO
 
 _LONGEST_WINDOW, _SHRINKING = 3.6, 2.5
-_DEPTHS = (9 / 12, 5 / 12, 1)  # The first block weighs most, and describes whole images.
+_DEPTHS = (9 / 12, 5 / 12, 1)  # The first also gives signatures and words.
 
 
 class DefectModel(TakesFiles[DefectState], Judging[DefectState]):

@@ -17,7 +17,7 @@ from jaxfew.oneclass.patches import spatial_bag
 from jaxfew.optimize.ranges import as_float
 
 _WORDS, _MOST_BAGS = 16, 256
-_GAMMA = 4.0
+_GAMMA, _COLOUR = 4.0, 3.0
 _FEWEST_IMAGES = 2
 _TYPICAL_SHARE = 0.3  # What a typical layout scores, as a share of what typical patches score.
 
@@ -38,12 +38,14 @@ class Layouts:
         points = np.hsplit(rows, blocks)[0].astype(np.float32)
         with warnings.catch_warnings(action="ignore"):  # A plain image leaves words unused.
             words = kmeans2(points, points[spread(len(points), _WORDS)], minit="matrix")[0]
-        return cls(words, MemoryBank(np.zeros(0), np.zeros((0, 10 * len(words)))))
+        return cls(words, MemoryBank(np.zeros(0), np.zeros((0, 10 * (len(words) + 2)))))
 
     def bag(self, found: Patches) -> np.ndarray:
         places = centres(found.grid.shape)[found.grid.ravel() >= 0]
         patches, weights = found.rows[:, : self.words.shape[1]], found.trust**2 / len(found.trust)
-        return np.asarray(spatial_bag(*cast((self.words, patches, places, weights)))).ravel()
+        assert found.tints is not None
+        bag = spatial_bag(*cast((self.words, patches, places, weights, _COLOUR * found.tints)))
+        return np.asarray(bag).ravel()
 
     def with_more(self, bags: Sequence[MemoryBank]) -> Self:
         return dataclasses.replace(self, bags=MemoryBank.join([self.bags, *bags]))

@@ -21,7 +21,7 @@ from jaxfew.oneclass.weighing import Scored, Weighing, tune_weighing
 MOST_CALIBRATING = 200
 _FOLDS, _FLAW_FOLDS = 16, 5
 _FEWEST_PARTS = 6
-_MARGIN = 1.05
+_MARGIN, _STRAY = 1.05, 3
 
 Sources = Mapping[int, Callable[[], Patches]]
 """They give all patches of new images, by their numbers."""
@@ -41,6 +41,9 @@ class LeftOut(NamedTuple):
         Those that are `doubted` need only be beyond all the others.
         """
         novelty, level = np.where(confirmed, 0, np.nan_to_num(self.novelty)), np.inf
+        # Several stray photos would otherwise raise the level for each other.
+        if len(set(parts[usual := self.typical & ~confirmed])) >= _FEWEST_PARTS:
+            level = _STRAY * np.median(novelty[usual])
         # The level is set again without the suspects, so that they have no say in it.
         while True:
             counted = self.typical & ~confirmed & (novelty <= level)

@@ -92,8 +92,8 @@ class NearestPatch(Matcher):
 
     @property
     def weighing(self) -> Weighing:
-        blocks = np.array([2.0] + [1] * (self.blocks - 1))
-        return Weighing(blocks / blocks.sum(), np.array([0.45, 0.4, 0.15]), np.array(0.8))
+        blocks = np.full(self.blocks, 1 / self.blocks)
+        return Weighing(blocks, np.array([0.35, 0.35, 0.3]), np.array(0.8))
 
     def choose(
         self, patches: np.ndarray, owners: np.ndarray, real: np.ndarray, most: int
