@@ -209,7 +209,8 @@ def corrected_products():
     other half measures the rate. The photo that is added by mistake is the one at the most novel
     quartile of 31 flawed ones, and the other 30 measure the catches. The cookie, the screw and the
     weld were held out while the level for suspects was chosen. The rule for photos that are added
-    on their own came after a first look at them, so they are not independent of it.
+    on their own came after a first look at them, so they are not independent of it. These figures
+    are those of the detector of version 0.4.0, and have not been measured again.
     """
     folders = [*sorted(data_folder("products").iterdir()), data_folder("magnetic_tile")]
     parts = [], []

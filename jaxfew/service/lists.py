@@ -4,10 +4,9 @@ import itertools
 import shutil
 from pathlib import Path
 
-import numpy as np
-
 from jaxfew.errors import InputError
 from jaxfew.readers import read_table
+from jaxfew.readers.cells import holds_numbers
 from jaxfew.readers.table import fold, tidy
 from jaxfew.service.notes import note
 from jaxfew.store.writing import is_stream
@@ -29,8 +28,8 @@ def read_list(path: Path) -> dict[Path, str] | None:
         return None
     items, labels = (table.text(name).tolist() for name in names[:2])
     # Further columns beside the paths that `suggest` wrote are comments, unless they hold numbers.
-    others = list(read_table(path, every_row=True).columns.values())[2:] if names[2:] else []
-    numbers = any(each.dtype.kind == "f" and np.isfinite(each).any() for each in others)
+    others = [name for name in names[2:] if any(table.text(name).tolist())]
+    numbers = any(holds_numbers(table, name) for name in others)
     if others and (numbers or not all(Path(item).is_absolute() for item in items)):
         return None
     return {path.parent / item: tidy(label) for item, label in zip(items, labels, strict=True)}
