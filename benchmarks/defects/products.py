@@ -162,7 +162,7 @@ def larger_backbones():
 
     Image AUC from one draw of four good images, on the same test photos.
     """
-    names = ("screw", "casting", "weld")
+    names = ("casting", "weld")
     print_header("Weights", *names, "Mean")
     for size in ("small", "with-registers-small", "base"):
         areas = []

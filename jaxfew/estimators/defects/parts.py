@@ -14,7 +14,7 @@ _SAME_PHOTO = 1e-5  # Of the squared length. Features differ this much between m
 def signature(found: Patches) -> np.ndarray:
     """Where in the image its features deviate from their mean, which exposure hardly changes."""
     rows = found.rows[:, : _SIGNATURE[0]].astype(np.float32)
-    planes = np.vstack([rows, rows.mean(axis=0)]).T[:, found.shown]
+    planes = np.vstack([rows, rows.mean(axis=0)]).T[:, found.grid]
     shrunk = np.array(
         [Image.fromarray(plane).resize(_SIGNATURE[1:], Image.Resampling.BOX) for plane in planes]
     )
