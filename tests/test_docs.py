@@ -61,6 +61,7 @@ def lay_out_a_users_files(rng):
     for name in f"{photos} mvtec/bottle/test/good/1 mvtec/bottle/test/cut/1".split():
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Image.fromarray(np.uint8(255 * cloth(rng, (480, 640)))).save(f"{name}.png")
+    Image.fromarray(np.pad(np.ones((80, 80), bool), ((0, 400), (0, 560)))).save("label.png")
 
 
 @pytest.mark.parametrize("name", blocks("sh"))
