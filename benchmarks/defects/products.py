@@ -150,7 +150,9 @@ def product_accuracy():
 
     AnomalyDINO runs at 448 pixels with eight rotations. Its paper chooses masking for each product
     by eye, so here it gets whichever setting has the better AUC. PatchCore has ResNet-50 in place
-    of the wide one, and keeps all patches. The five flawed photos are not among those tested.
+    of the wide one, and keeps all patches. The five flawed photos are not among those
+    tested. Tuning on pasted flaws moves the AUC by less than a point, in either direction. The toy
+    and one paper exceed their promised false-alarm rate on these 20 photos.
     """
     _image_areas()
     _pixel_areas()

@@ -27,7 +27,7 @@ def magnetic_tiles():
     print_header(
         "Good images", "Image AUC", "Pixel AUC", "AUPRO", "Promised", "False alarms", "Caught"
     )
-    for count in (1, 4, 16, 40):
+    for count in (1, 4, 16):
         models = (Remembering().fit(draw(pool, count, seed)) for seed in range(DRAWS))
         means = np.mean([of_detector(each, good[2::6], flawed[1::3]) for each in models], axis=0)
         print_row(count, *(f"{v:.3f}" for v in means[:3]), *(f"{v:.1%}" for v in means[3:]))

@@ -61,7 +61,7 @@ def test_a_transformer_gives_frames_and_is_described(rng, run):
 
 @pytest.mark.parametrize("own", [(30, 30), (110, 300), (2000, 150), (3000, 4000)])
 def test_tiles_cover_each_patch_once_and_keep_the_scale(own):
-    tiling = Tiling.of(own, 336, 14, 3.6)
+    tiling = Tiling.of(own, 336, 14, 3.6, 1.5)
     places = np.moveaxis(np.indices(tiling.pixels) // 14, 0, 2)
     assert (tiling.describe(places, lambda window: window[::14, ::14]) == places[::14, ::14]).all()
     stretch = np.divide(tiling.pixels, own)
