@@ -117,7 +117,8 @@ def estimators():
     and their answers differ, since their methods do. The GP peer refits for a threshold as jaxfew
     does, and the SVM is tuned and calibrated; the plain peers do neither.
 
-    On small tables **every first run loses**, since importing JAX and compiling take seconds.
+    On small tables **every first run loses**, since importing JAX and compiling take seconds. The
+    rows for `DefectDetector` are of version 0.4.0, whose detector did less work.
     """
     novelty = {"GP with a threshold": _GP_VARIANCE, "Plain one-class SVM": _ONE_CLASS_SVM}
     classes = {"Tuned SVM": _TUNED_SVM, "Plain logistic": _LOGISTIC}
