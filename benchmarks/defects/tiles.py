@@ -21,7 +21,8 @@ def magnetic_tiles():
     Five draws from all 216 training images, tested on every sixth good and every third flawed test
     image (155). The defaults were chosen on test images that overlap these. The good images that
     score highest show stains and scratches, and many of the missed flaws are thin cracks along the
-    grinding marks. With HOG features, the image AUC is below 0.6.
+    grinding marks. From 16 images, **false alarms exceed the promise**.
+    With HOG features, the image AUC is below 0.6.
     """
     pool, good, flawed = photos(TILES)
     print_header(
