@@ -162,7 +162,8 @@ def product_accuracy():
 def larger_backbones():
     """Larger backbones
 
-    Image AUC from one draw of four good images, on the same test photos.
+    Image AUC from one draw of four good images, on the same test photos. One draw of two products
+    is only a hint, and this draw is a poor one for the default weights.
     """
     names = ("casting", "weld")
     print_header("Weights", *names, "Mean")
