@@ -72,7 +72,8 @@ def choose(state: DefectState, numbers: Sequence[int], look: Look) -> tuple[str,
     parts = state.parts
     if parts.max() == 0:
         return TURNS
-    probes = [numbers[at] for at in np.sort(np.unique(parts[numbers], return_index=True)[1])[:2]]
+    firsts = np.sort(np.unique(parts[numbers], return_index=True)[1])
+    probes = [numbers[int(at)] for at in firsts[:2]]
     views = _PROBES[1:2] if state.is_aligned else _PROBES
     tried = [(number, view) for number in probes for view in (0, *views)]
     found = dict(zip(tried, for_each(lambda pair: look(*pair), tried, "views"), strict=True))
