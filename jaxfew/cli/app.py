@@ -11,6 +11,7 @@ import typer
 from jaxfew.cli import arguments as arg
 from jaxfew.cli.fit import fit
 from jaxfew.cli.running import command, say, show, tell, write
+from jaxfew.cli.serve import serve
 
 if TYPE_CHECKING:
     from jaxfew.service.results import Change
@@ -22,6 +23,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.add_typer(fit, name="fit")
+app.command()(serve)
 
 
 @app.command()
@@ -49,14 +51,14 @@ def predict(
 ) -> None:
     """Label each row or file, as CSV on standard output. DATA may be - for paths as they come."""
     with command():
-        from jaxfew import service
-        from jaxfew.service import formats, outputs, predicting, sentences
+        from jaxfew.service import formats, outputs, predicting, sentences, watching
         from jaxfew.service.source import Source
         from jaxfew.service.task import refuse_unreadable
 
         for each in (output, report):
             outputs.check_output(each, model, data)
-        task, streams = service.load(model, false_alarm_rate, weights), data == Path("-")
+        file, streams = watching.ModelFile(model, false_alarm_rate, weights), data == Path("-")
+        task = file.load().task
         wanted = predicting.Wanted(output, identifier, report, maps, window, coverage)
         run = predicting.Run(task, wanted)
         paths = (
@@ -69,7 +71,7 @@ def predict(
             results = (
                 run.of_source(Source(data, sheet, decimal, header))
                 if paths is None
-                else run.of_paths(paths)
+                else run.of_paths(paths, file)
             )
             for number, found in enumerate(results):
                 tell(found.notes)

@@ -217,6 +217,10 @@ class ImageModel(TakesFiles[ImageState]):
         """The row of one image. A blank one is refused, unless there are such examples."""
         return _describe(self.state.wary_encoders, item)
 
+    def describe_pool(self, items: Sequence[Any]) -> np.ndarray:
+        """The rows that `suggest` keeps between its rounds, with NaN for an unreadable image."""
+        return _pool_rows(self.state.wary_encoders, items)
+
     def preview(self, item: Any, side: int) -> np.ndarray:
         return self.state.encoders[0].preview(item, side)
 
@@ -265,8 +269,7 @@ class ImageModel(TakesFiles[ImageState]):
         else:
             encoders = [each.fit(items) for each in encoders_for(self.features)]
             learner = ClassifierModel(scale="none")
-        kind = repr([(each.title, each.n_features_out_, each.tones_.bits) for each in encoders])
-        rows = pool_rows(functools.partial(_describe, encoders), items, kind)
+        rows = _pool_rows(encoders, items)
         new = suggestions.new_photos(rows, self._known_rows if self.is_fitted else rows[:0])
         return new[learner.suggest(rows[new], count)] if len(new) else new
 
@@ -337,6 +340,11 @@ def _describe(encoders: list[Encoder], item: Any) -> np.ndarray:
     ):
         raise UnreadableError(item, f"its features are not {width:,} finite numbers")
     return row
+
+
+def _pool_rows(encoders: list[Encoder], items: Sequence[Any]) -> np.ndarray:
+    kind = repr([(each.title, each.n_features_out_, each.tones_.bits) for each in encoders])
+    return pool_rows(functools.partial(_describe, encoders), items, kind)
 
 
 def _rows(encoders: list[Encoder], items: Sequence[Any]) -> np.ndarray:

@@ -19,13 +19,13 @@ _MOST_NAMED = 10
 _NUMBER = "number:"
 
 
-def _label(label: Any) -> str:
+def label_text(label: Any) -> str:
     """A regression with several targets has a row of them."""
     return "; ".join(map(as_text, np.ravel(label).tolist()))
 
 
 def title(listed: ExampleList, position: int, with_label: bool = False) -> str:
-    label = _label(listed.labels[position]) if with_label and listed.labels is not None else ""
+    label = label_text(listed.labels[position]) if with_label and listed.labels is not None else ""
     details = ", ".join(filter(None, (listed.names[position], label)))
     return f"example {position + 1}" + (f" ({details})" if details else "")
 
@@ -41,7 +41,7 @@ def as_table(listed: ExampleList) -> bytes:
         "number": list(map(str, places + 1)),
     }
     if listed.labels is not None:
-        columns["label"] = list(map(_label, listed.labels.tolist()))
+        columns["label"] = list(map(label_text, listed.labels.tolist()))
     return as_csv(columns, {})
 
 
@@ -77,14 +77,14 @@ def remaining_copies(listed: ExampleList, positions: np.ndarray) -> int:
     return int(copies.is_among(others, listed.rows[positions]).sum())
 
 
-def _reason(model: Estimator[Any], listed: ExampleList, position: int) -> str:
+def reason(model: Estimator[Any], listed: ExampleList, position: int) -> str:
+    """Why an example is suspect, as the rest of a sentence about it."""
     if isinstance(learner := model.learner, RegressorModel):
         expected = "; ".join(
             f"{each:.4g}" for each in np.ravel(learner.left_out_predictions_[position])
         )
-        return (
-            f"has {_label(learner.examples_.labels[position])}, but the others predict {expected}"
-        )
+        own = label_text(learner.examples_.labels[position])
+        return f"has {own}, but the others predict {expected}"
     if position not in listed.strange and listed.labels is not None:
         return f"is labelled {as_text(listed.labels[position])!r}, but resembles another class"
     if not isinstance(model, TableEstimator):
@@ -104,7 +104,7 @@ def describe_suspects(model: Estimator[Any], rows: np.ndarray | None) -> list[st
     for position in suspects[:_MOST_NAMED]:
         back = len(listed.names) - position
         row = f", row {rows[-back]} of the file," if rows is not None and back <= len(rows) else ""
-        lines.append(f"  {title(listed, position)}{row} {_reason(model, listed, position)}")
+        lines.append(f"  {title(listed, position)}{row} {reason(model, listed, position)}")
     if len(suspects) > _MOST_NAMED:
         lines.append("  `jaxfew info --examples` lists the others.")
     if threshold is None or rate is None or threshold.sign < 0:

@@ -118,7 +118,7 @@ class Listing(NamedTuple):
         if "" in names:
             stray = self.paths[names.index("")]
             raise InputError(f"{stray} has no class; put it in a subfolder that is named for one")
-        if set(map(fold, names)) <= _SPLITS:
+        if self.given is None and set(map(fold, names)) <= _SPLITS:
             raise InputError(
                 f"{quote_all(sorted(set(names)))} are not classes; name one of those folders"
             )

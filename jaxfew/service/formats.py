@@ -4,6 +4,7 @@ import csv
 import math
 import re
 import types
+from collections.abc import Iterator
 
 from jaxfew.service.results import Cells, Evaluation, Predictions
 
@@ -25,9 +26,15 @@ def _inert(cell: str | float) -> str:
     return f"'{cell}" if risky else shown(cell)
 
 
-def as_csv(results: dict[str, Cells], carried: dict[str, Cells], header: bool = True) -> bytes:
+def _joined(
+    results: dict[str, Cells], carried: dict[str, Cells]
+) -> tuple[list[str], Iterator[tuple[str | float, ...]]]:
     names = [*results, *(f"input_{n}" if n.casefold() in results else n for n in carried)]
-    rows = zip(*results.values(), *carried.values(), strict=True)
+    return names, zip(*results.values(), *carried.values(), strict=True)
+
+
+def as_csv(results: dict[str, Cells], carried: dict[str, Cells], header: bool = True) -> bytes:
+    names, rows = _joined(results, carried)
     lines: list[str] = []
     # Some versions of the writer quote a carriage return only if their lines end with one.
     writer = csv.writer(types.SimpleNamespace(write=lines.append), lineterminator="\r\n")
@@ -37,15 +44,26 @@ def as_csv(results: dict[str, Cells], carried: dict[str, Cells], header: bool = 
     return text.encode(errors="backslashreplace")  # For file names that are not UTF-8.
 
 
-def predictions_as_csv(found: Predictions, header: bool = True) -> bytes:
+def prediction_columns(found: Predictions) -> dict[str, Cells]:
     """With a row that says "error" for each input that could not be read."""
     columns: dict[str, Cells] = {found.answers.title: found.answers.labels, **found.answers.columns}
+    if found.answers.intervals is not None:
+        columns[found.answers.title] = found.answers.intervals[:, 0, 0].tolist()
     if found.errors is not None:
         for name, column in columns.items():
             cells, failed = iter(column), "error" if name == "label" else ""
             columns[name] = [failed if error else next(cells) for error in found.errors]
         columns["error"] = found.errors
-    return as_csv({"item": found.items, **columns}, found.carried, header)
+    return {"item": found.items, **columns}
+
+
+def predictions_as_csv(found: Predictions, header: bool = True) -> bytes:
+    return as_csv(prediction_columns(found), found.carried, header)
+
+
+def predictions_as_records(found: Predictions) -> list[dict[str, str | float]]:
+    names, rows = _joined(prediction_columns(found), found.carried)
+    return [dict(zip(names, row, strict=True)) for row in rows]
 
 
 def evaluation_as_text(found: Evaluation) -> list[str]:

@@ -1,6 +1,7 @@
 """One run of `predict`: a table in blocks, a folder, stretches of videos, or paths as they come."""
 
 import dataclasses
+import functools
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple, cast
@@ -17,11 +18,13 @@ from jaxfew.readers.pages import with_pages
 from jaxfew.service import maps, reading
 from jaxfew.service.batches import Files
 from jaxfew.service.folders import Listing
+from jaxfew.service.formats import prediction_columns
 from jaxfew.service.outputs import check_csv_name, check_output
 from jaxfew.service.results import Predictions, Tally
 from jaxfew.service.source import Source
 from jaxfew.service.task import Task, attempt_each
 from jaxfew.service.tasks.defects import Defects
+from jaxfew.service.watching import ModelFile
 from jaxfew.store.writing import is_stream
 
 
@@ -69,8 +72,22 @@ class Run:
         )
         yield self._counted(found, batch.listing.root)
 
-    def of_paths(self, paths: Iterable[str]) -> Iterator[Predictions]:
+    def of_paths(self, paths: Iterable[str], file: ModelFile) -> Iterator[Predictions]:
         """Each as it arrives. The first result is empty, and says that the model is ready."""
+        yield (first := self._ready())
+        for path in paths:
+            file.refresh(functools.partial(self._switch, list(prediction_columns(first))))
+            pages = with_pages([Path(path)])
+            found = self.task.predict(Files(Listing(Path(), pages)))
+            items = [path + page.name.removeprefix(Path(path).name) for page in pages]
+            yield self._counted(dataclasses.replace(found, items=items), None)
+
+    def _switch(self, header: list[str], task: Task[Any]) -> None:
+        if list(prediction_columns(Run(task, self.wanted)._ready())) != header:
+            raise InputError("its answers have other columns")
+        self.task, self._test = task, task.drift_test()
+
+    def _ready(self) -> Predictions:
         wanted = self.wanted
         if (
             wanted.output
@@ -81,12 +98,7 @@ class Run:
             raise InputError(
                 "- reads paths of images or videos, and writes only to standard output"
             )
-        yield self.task.predict(Files(Listing(Path(), [])))
-        for path in paths:
-            pages = with_pages([Path(path)])
-            found = self.task.predict(Files(Listing(Path(), pages)))
-            items = [path + page.name.removeprefix(Path(path).name) for page in pages]
-            yield self._counted(dataclasses.replace(found, items=items), None)
+        return self.task.predict(Files(Listing(Path(), [])))
 
     def tally(self) -> Tally:
         drift = None if self._test is None else self._test.result()

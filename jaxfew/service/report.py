@@ -3,9 +3,8 @@
 import base64
 import contextlib
 from collections import Counter
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
 import jinja2
 import numpy as np
@@ -14,30 +13,23 @@ from jaxfew.errors import InputError
 from jaxfew.estimators.base import TakesFiles
 from jaxfew.estimators.defects.estimator import DefectModel
 from jaxfew.estimators.tables.estimator import TableEstimator
-from jaxfew.readers import Table, images
-from jaxfew.service import charts, examples, maps
+from jaxfew.readers import Table
+from jaxfew.service import charts
 from jaxfew.service.formats import shown
+from jaxfew.service.neighbours import Grid, beside_file, beside_rows
 from jaxfew.service.notes import take_notes
-from jaxfew.service.results import Answers, Predictions, Seen
+from jaxfew.service.results import Answers, Predictions
 from jaxfew.service.task import Task
 from jaxfew.service.tasks.regression import Regression
 from jaxfew.store.writing import write_file
 
-_SHOWN, _NEIGHBOURS, _MOST_CLASSES, _MOST_COLUMNS = 20, 3, 30, 12
+_SHOWN, _MOST_CLASSES = 20, 30
 
-Pictures = list[tuple[str, bytes]]
 _Overview = tuple[np.ndarray, dict[str, Any]]
 """The items in the order in which they deserve a look, and what the page says of them all."""
 
 
-class _Grid(NamedTuple):
-    header: list[str]
-    rows: list[tuple[str, list[tuple[Any, str]]]]
-    """Each row's title, and the text and style of its cells."""
-    caption: str = ""
-
-
-def _confusions(truth: list[str], answers: list[str]) -> _Grid:
+def _confusions(truth: list[str], answers: list[str]) -> Grid:
     counts = Counter(zip(truth, answers, strict=True))
     mistakes = Counter(name for pair in counts.elements() if pair[0] != pair[1] for name in pair)
     names = sorted({*truth, *answers}, key=lambda name: (-mistakes[name], name))
@@ -49,45 +41,7 @@ def _confusions(truth: list[str], answers: list[str]) -> _Grid:
 
     cut = f", for the {_MOST_CLASSES} classes with most mistakes" if names[_MOST_CLASSES:] else ""
     caption = f"A row for each true class and a column for each answer{cut}."
-    return _Grid(["", *columns], [(row, [cell(row, c) for c in columns]) for row in rows], caption)
-
-
-def _beside_file(model: TakesFiles[Any], path: str, seen: Seen, index: int) -> Pictures:
-    known = model.thumbnails_
-    if isinstance(model, DefectModel) and isinstance(seen, list):
-        photo, found = model.preview(path, 288), seen[index]
-        pictures = [("this item", images.encode(photo)), ("its map", maps.overlay(photo, found))]
-        if found.matches:
-            return [*pictures, *maps.beside_good_patches(model.preview(path, 640), found, known)]
-        near = model.nearest(path, 1)
-    else:
-        pictures = [("this item", images.encode(model.preview(path, 160)))]
-        learner = cast(TableEstimator[Any], model.learner)
-        near = learner.nearest(np.asarray(seen)[[index]])[0, :_NEIGHBOURS]
-    return [*pictures, *((f"near: {known.names[i] or i + 1}", known.jpeg(i)) for i in near)]
-
-
-def _beside_rows(model: TableEstimator[Any], seen: Table, order: np.ndarray) -> Iterator[_Grid]:
-    kept = seen.keep(np.isin(np.arange(len(seen)), order))
-    columns = model.examples_.columns
-    listed = model.list_examples()
-    known, places = listed.rows, np.argsort(np.argsort(order))
-    spread = np.nan_to_num(known).std(axis=0) + 1e-300
-    for values, near in zip(
-        columns.read(kept, "")[places], model.nearest(kept)[places, :_NEIGHBOURS], strict=True
-    ):
-        # Of many columns, those in which the row differs most from its nearest example.
-        gaps = np.nan_to_num(abs(values - known[near[0]]) / spread)
-        chosen = np.sort(np.argsort(-gaps, kind="stable")[:_MOST_COLUMNS])
-        rows = [
-            ("this row", values, "item"),
-            *((examples.title(listed, each, True), known[each], "") for each in near),
-        ]
-        cells = [
-            (title, [(columns.cell(i, row[i]), style) for i in chosen])
-            for title, row, style in rows
-        ]
-        yield _Grid(["", *(columns.names[index] for index in chosen)], cells)
+    return Grid(["", *columns], [(row, [cell(row, c) for c in columns]) for row in rows], caption)
 
 
 def _scores(task: Task[Any], answers: Answers, truth: list[str] | None) -> _Overview:
@@ -144,9 +98,9 @@ def _content(task: Task[Any], found: Predictions, normal: str | None) -> dict[st
     order = order[: max(_SHOWN, flagged)]
     names = found.readable
     besides = (
-        (_beside_file(model, names[index], found.seen, index) for index in order)
+        (beside_file(model, names[index], found.seen, index) for index in order)
         if isinstance(model, TakesFiles)
-        else _beside_rows(cast(TableEstimator[Any], model), cast(Table, found.seen), order)
+        else beside_rows(cast(TableEstimator[Any], model), cast(Table, found.seen), order)
     )
     columns = {answers.title: answers.labels, **answers.columns} | (
         {"truly": truth} if truth else {}

@@ -34,7 +34,7 @@ def suggest(
     elif any(request.chosen) or request.features:
         raise InputError("the model knows its columns and features, so leave out those options")
     with task.naming(request.source), noting_warnings():
-        pool = _read_pool(task.model, request)
+        pool = read_pool(task.model, request)
         check_output(output, *pool.X if isinstance(pool, Files) else ())
         chosen = task.suggest(pool, count)
     keep_labels(output)
@@ -47,7 +47,7 @@ def suggest(
     return Suggestions({"item": paths, "label": [""] * len(paths)})
 
 
-def _read_pool(model: Estimator[Any], request: Request) -> Files | Rows:
+def read_pool(model: Estimator[Any], request: Request) -> Files | Rows:
     if model.is_fitted:
         return reading.read(model, request.source)
     if isinstance(model, TakesFiles):

@@ -29,7 +29,7 @@ def _checksum(header: str, arrays: dict[str, np.ndarray]) -> str:
     return digest.hexdigest()
 
 
-def _turn(path: PathLike) -> Any:
+def locked(path: PathLike) -> Any:
     """A lock that other processes and threads wait for, and that its holder may take again."""
     import filelock
 
@@ -52,7 +52,7 @@ def save(model: Model, path: PathLike) -> None:
         write_file(path, content)
         return
     # An editor that loaded the old file would otherwise write it back over this one.
-    with _turn(path) if Path(path).is_file() else contextlib.nullcontext():
+    with locked(path) if Path(path).is_file() else contextlib.nullcontext():
         write_atomically(path, content)
         earlier_copy(path).unlink(missing_ok=True)
 
@@ -91,7 +91,8 @@ def load(path: PathLike, *, scikit_learn: bool = True) -> Model:
     Path(path).open("rb").close()  # Python words a missing or forbidden file better.
     damaged = f"{path} is damaged, or is not a jaxfew model"
     try:
-        with safetensors.safe_open(path, "numpy") as file:
+        # A mapped file would crash the process if `cp` overwrote it meanwhile.
+        with safetensors.safe_open(path, "numpy", backend="pread") as file:
             metadata = file.metadata() or {}
             header = json.loads(metadata["jaxfew"])
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
@@ -122,7 +123,7 @@ def editing(
 
     If the change is `undoable`, the model as it was is kept beside the file for `undo`.
     """
-    with _turn(path):
+    with locked(path):
         model = load(path, scikit_learn=scikit_learn)
         yield model
         if not undoable:
@@ -144,7 +145,7 @@ def undo(path: PathLike) -> None:
     Raises:
         InputError: If there is none, or the file has been replaced since.
     """
-    with _turn(path):
+    with locked(path):
         copy, wanted = earlier_copy(path), None
         unreadable = safetensors.SafetensorError, KeyError, TypeError, ValueError
         with contextlib.suppress(*unreadable), safetensors.safe_open(path, "numpy") as file:

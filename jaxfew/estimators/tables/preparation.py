@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxfew import gp, kernels, scaling
 from jaxfew.common.checks import require, require_one_of
-from jaxfew.common.padding import cast, in_batches
+from jaxfew.common.padding import cast, in_batches, pad
 from jaxfew.compiling import compiled
 from jaxfew.errors import InputError
 from jaxfew.estimators.tables import wild
@@ -65,8 +65,9 @@ class FittedGP:
 
     def nearest(self, columns: Columns, known: np.ndarray, values: np.ndarray) -> np.ndarray:
         """For each of a few rows, the numbers of the `known` ones, nearest first."""
-        rows = self.scaled(columns, known), self.scaled(columns, values)
-        return np.argsort(np.asarray(_distances(*cast((self.kernel, *rows)))).T, stable=True)
+        rows = pad(self.scaled(columns, known))[0], self.scaled(columns, values)
+        distances = np.asarray(_distances(*cast((self.kernel, *rows))))[: len(known)]
+        return np.argsort(distances.T, stable=True)
 
     def low_rank_posterior(self) -> gp.Posterior | None:
         if self.condensed is None:
