@@ -24,6 +24,7 @@ CHAPTERS = {
         "forests.speed.forest_speed",
         "images.speed.image_speed",
         "defects.speed.defect_speed",
+        "serving.serving",
         "core.functions.every_function",
     ],
     "Novelty detection": [

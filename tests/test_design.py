@@ -32,7 +32,9 @@ def test_no_module_imports_another_in_a_circle():
 
 
 def test_nothing_above_the_estimators_probes_a_model():
-    above = [text for name, text in SOURCES.items() if name.split(".")[1] in ("cli", "server", "service")]
+    above = [
+        text for name, text in SOURCES.items() if name.split(".")[1] in ("cli", "server", "service")
+    ]
     assert above and not re.findall(r"\b(?:getattr|hasattr|vars)\(|model: Any", "".join(above))
 
 

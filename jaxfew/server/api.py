@@ -19,6 +19,7 @@ from jaxfew.service.review.station import Station
 from jaxfew.service.watching import Loaded
 
 MOST_ROWS = 100_000
+_SMALL_BYTES = 4096  # So few rows are judged in about the time that a change of threads takes.
 _Cells = dict[str, str | int | float | None]
 
 
@@ -67,10 +68,12 @@ def routes(station: Station, scratch: Path) -> APIRouter:
         else:
             found = answering.of_csv(task, body, decimal, scratch)
         content = {"predictions": formats.predictions_as_records(found), "notes": found.notes}
-        afterwards = BackgroundTask(station.recent.add, model, found, upload)
-        return Response(
-            to_json(content, inf_nan_mode="null"), 200, None, "application/json", afterwards
-        )
+        response = Response(to_json(content, inf_nan_mode="null"), media_type="application/json")
+        if upload:  # Its pictures are drawn once the client has its answer.
+            response.background = BackgroundTask(station.recent.add, model, found, upload)
+        else:
+            station.recent.add(model, found)
+        return response
 
     @router.post(
         "/predict",
@@ -84,7 +87,9 @@ def routes(station: Station, scratch: Path) -> APIRouter:
     ) -> Response:
         """Judge rows or one file. For a model with a window, the rows are each other's history."""
         media_type = request.headers.get("content-type", "").partition(";")[0].strip().casefold()
-        return await run_in_threadpool(answer, await request.body(), media_type, name, decimal)
+        given = await request.body(), media_type, name, decimal
+        is_small = media_type == "application/json" and len(given[0]) < _SMALL_BYTES
+        return answer(*given) if is_small else await run_in_threadpool(answer, *given)
 
     @router.get("/health")
     async def health() -> dict[str, str]:

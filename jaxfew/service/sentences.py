@@ -29,12 +29,12 @@ def promise(learner: Estimator[Any], units: str = "distinct examples") -> str:
     return f"{line}; the {100 * asked:.3g}% asked for needs {examples_needed(asked):,} {units}."
 
 
-def drift(found: Drift, subject: str = "this batch") -> str:
+def drift(found: Drift) -> str:
     what = "it scores as more novel than they did"
     if found.columns:
         what = f"column {quote_all(found.columns)} moved"
     return (
-        f"Drift: {subject} as a whole no longer looks like the training data ({what}), so the "
+        f"Drift: this batch as a whole no longer looks like the training data ({what}), so the "
         "false-alarm rate may not hold. If the change is normal, add such examples or fit again."
     )
 

@@ -70,7 +70,8 @@ class NoveltyState:
         explain = functools.partial(
             oneclass.explain, self.posterior, kind=self.detector.kind, steps=_EXPLAINING_STEPS
         )
-        parts = self.detector.apply(explain, self.columns, rows)
+        # Padding one row to a batch would triple the time of a request to the server.
+        parts = self.detector.apply(explain, self.columns, rows, 1 if len(rows) == 1 else None)
         owners = self.inputs.owners(given)[self.columns.sources]
         order = np.argsort(owners, kind="stable")
         starts = np.searchsorted(owners[order], np.arange(values.shape[1]))

@@ -28,7 +28,6 @@ function select(card, scroll = false) {
 async function act(action, body) {
   if (acting) return;
   acting = true;
-  actions += 1;
   document.body.classList.add("acting");
   const place = [...document.querySelectorAll(".card")].indexOf(one(".selected"));
   let outcome = action ? "That was not saved" : "The page could not be renewed";
@@ -45,6 +44,7 @@ async function act(action, body) {
   }
   document.body.classList.remove("acting");
   acting = false;
+  actions += 1;
 }
 
 // Items never change by themselves, since somebody may be about to mark one.
@@ -54,9 +54,9 @@ async function follow() {
     const status = one("#status", await fetched(`status?view=${one("main").dataset.view}`));
     if (lost) complain("");
     lost = false;
-    if (!acting && before === actions) {
+    if (before === actions) {
       const stale = status.dataset.revision !== one("main").dataset.revision;
-      one("#newer", status).hidden = !stale || !one(".card");
+      one("#newer", status).hidden = acting || !stale || !one(".card");
       if (!status.isEqualNode(one("#status"))) one("#status").replaceWith(status);
       if (!one(".card") && stale) await act();
     }
@@ -93,5 +93,7 @@ document.addEventListener("keydown", (event) => {
   event.preventDefault();
 });
 
+// The first view depends on whether there is a model, which labelling changes.
+if (!location.search) history.replaceState(null, "", `?view=${one("main").dataset.view}`);
 select(one(".card"));
 follow();

@@ -31,7 +31,7 @@ from jaxfew.service.watching import Loaded, ModelFile, version_of
 from jaxfew.store.files import locked
 
 _WATCHING_SECONDS = 0.2
-_PATIENCE = 0.4  # So long a click waits for its effect, before the page shows progress instead.
+_PATIENCE = 0.2  # So long a click waits for its effect, before the page shows progress instead.
 
 _log = logging.getLogger(__name__)
 

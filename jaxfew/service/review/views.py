@@ -1,12 +1,14 @@
 """What each view of the page holds."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from jaxfew.estimators.base import TakesFiles
+from jaxfew.estimators.drift import Drift
 from jaxfew.estimators.tables.estimator import TableEstimator
-from jaxfew.service import examples, sentences
+from jaxfew.readers.table import quote_all
+from jaxfew.service import examples
 from jaxfew.service.neighbours import MOST_COLUMNS, Grid, Pictures
 from jaxfew.service.review import teaching
 from jaxfew.service.review.cases import Case
@@ -108,15 +110,23 @@ def standing(station: Station) -> str:
     if not (task := station.model.task).model.is_fitted:
         return "There is no model yet. It is made as soon as two classes have an example."
     count = len(task.model.list_examples().names)
-    line = f"{count:,} example{'s' * (count > 1)}"
+    line = f"Learned from {count:,} example{'s' * (count > 1)}"
     if isinstance(task, Classification) and not np.isnan(right := task.learner.left_out_accuracy_):
         return f"{line}. Left out in turn, {right:.0%} of them get the right class."
     return line + "."
 
 
+def _drift(subject: str, found: Drift) -> str:
+    where = f", above all in {quote_all(found.columns)}" if found.columns else ""
+    return (
+        f"Drift: {subject} differs as a whole from what the model learned{where}. "
+        "Expect more false alarms, or look for a change in the process."
+    )
+
+
 def warnings(station: Station) -> list[str]:
-    drifts: dict[str, Any] = {"the pool": station.pool and station.pool.drift}
+    drifts = {"the pool": station.pool.drift if station.pool else None}
     if station.model.version:
         drifts["what was sent lately"] = station.recent.drift(station.model)
-    lines = [sentences.drift(found, subject) for subject, found in drifts.items() if found]
+    lines = [_drift(subject, found) for subject, found in drifts.items() if found]
     return lines + [f"Note: {station.file.problem}"] * bool(station.file.problem)

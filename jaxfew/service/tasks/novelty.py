@@ -81,7 +81,7 @@ class Novelty(Detection[OneClassModel]):
         answers = verdicts(model.threshold, found := model.judge(seen, groups))
         if explain:
             blame, names = np.full(len(seen), "", object), model.examples_.columns.names
-            shares = model.explain(seen, groups, rows=found.alarms)
+            shares = model.explain(seen, groups, rows=found.alarms) if found.alarms.any() else ()
             blame[found.alarms] = [_blame(each, names) for each in shares]
             answers.columns["blame"] = blame.tolist()
         return answers
