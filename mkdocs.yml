@@ -43,8 +43,24 @@ nav:
       - model-files.md
       - limits.md
       - thesis.md
-      - results.md
       - development.md
+  - Results:
+      - Summary: results.md
+      - results/speed.md
+      - results/novelty-detection.md
+      - results/false-alarms.md
+      - results/classification.md
+      - results/labelling.md
+      - results/regression.md
+      - results/transfer.md
+      - results/forests.md
+      - results/images.md
+      - results/defects.md
+      - results/actions-and-depth.md
+      - results/scale.md
+      - results/accelerators.md
+      - results/thesis.md
+      - results/data.md
   - API:
       - api/estimators.md
       - api/kernels.md

@@ -1,4 +1,4 @@
-"""Run benchmarks, on an idle machine, and print their tables or write the results page."""
+"""Run benchmarks, on an idle machine, and print their tables or write the results pages."""
 
 import argparse
 import subprocess
@@ -28,15 +28,21 @@ def main():
     groups = {"all": everything, "speed": speed, "quality": everything[len(speed) :]}
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("names", nargs="*", help=", ".join([*groups, *everything]))
-    parser.add_argument("--write", action="store_true", help="put the tables in docs/results.md")
+    parser.add_argument(
+        "--write", action="store_true", help="record the output, and write the pages"
+    )
+    parser.add_argument("--pages", action="store_true", help="run nothing, and write the pages")
     arguments = parser.parse_args()
+    if arguments.pages:
+        return page.write()
     names = [each for name in arguments.names or ["speed"] for each in groups.get(name, [name])]
     if unknown := set(names) - set(everything):
         parser.error(f"unknown benchmarks: {', '.join(sorted(unknown))}")
     for name in names:
         tables = run(name)
         if arguments.write:
-            page.write({name: tables})
+            page.record(name, tables)
+            page.write()
 
 
 main()

@@ -1,4 +1,9 @@
-"""The results page. A benchmark's docstring is its title and method, and its output follows."""
+"""The results pages, which are written from the benchmarks' docstrings and recorded output.
+
+A benchmark's docstring is its title and method, and `recorded/NAME.md` is what it last printed.
+Targets stay here: the pages leave out paragraphs that start with "Target:", and the marks of
+targets in the tables. The pages in `pages/` quote their figures from the same records.
+"""
 
 import ast
 import importlib
@@ -6,8 +11,10 @@ import platform
 import re
 from pathlib import Path
 
+import jinja2
+
 HERE = Path(__file__).parent
-PAGE = HERE.parent / "docs" / "results.md"
+DOCS = HERE.parent / "docs"
 CHAPTERS = {
     "Speed": [
         "core.waiting.estimators",
@@ -31,7 +38,7 @@ CHAPTERS = {
         "novelty.quality.adbench",
         "novelty.quality.handwriting",
     ],
-    "The false-alarm promise": [
+    "False alarms": [
         "novelty.promise.untidy_tables",
         "novelty.promise.autoregressive_logs",
         "novelty.promise.skab",
@@ -107,25 +114,83 @@ def _hardware():
     return f"*{card}{processor}, Python {platform.python_version()}, JAX {jax.__version__}.*"
 
 
-def _section(name, tables):
-    """The docstring is parsed, so that writing the page imports no peer."""
+def record(name, output):
+    (HERE / "recorded" / f"{name}.md").write_text(output.strip() + "\n", "utf-8")
+
+
+def _cells(line):
+    return [cell.strip() for cell in line.strip()[1:-1].split("|")]
+
+
+def _table(rows):
+    return "\n".join("| " + " | ".join(row) + " |" for row in rows)
+
+
+def _blocks(name):
+    """The recorded paragraphs as text and the tables as lists of rows, without their targets."""
+    path = HERE / "recorded" / f"{name}.md"
+    output = path.read_text("utf-8") if path.exists() else "Not run yet."
+    output = re.sub(r" \(\*\*missed\*\*\)|, target [\d.]+", "", output)
+    output = re.sub(r"\n\| Target \|.*(?=\n\n)", "", output)
+    for block in output.strip().split("\n\n"):
+        if block.startswith("|"):
+            columns = zip(*map(_cells, block.splitlines()), strict=True)
+            yield list(zip(*(each for each in columns if each[0] != "Target"), strict=True))
+        else:
+            yield block
+
+
+def quote(name, rows, *columns):
+    """Some columns of a benchmark's table, in the rows whose text matches the pattern `rows`.
+
+    A column is a heading, or "heading as new heading". The first table that has them all is used.
+    """
+    headings = [column.split(" as ") for column in columns]
+    for header, rule, *body in (each for each in _blocks(name) if isinstance(each, list)):
+        chosen = [row for row in body if re.search(rows, " | ".join(row))]
+        if chosen and all(each[0] in header for each in headings):
+            places = [header.index(each[0]) for each in headings]
+            cells = ([row[place] for place in places] for row in [rule, *chosen])
+            return _table([[each[-1] for each in headings], *cells])
+    raise LookupError(f"{name} has no {columns} in rows like {rows!r}; update benchmarks/pages/")
+
+
+def _title_and_method(name):
+    """The docstring is parsed, so that writing a page imports no peer."""
     module = ast.parse((HERE / f"{MODULES[name].replace('.', '/')}.py").read_text("utf-8"))
     (function,) = (node for node in module.body if getattr(node, "name", None) == name)
-    title, method = ast.get_docstring(function).split("\n\n", 1)
-    figures = f"<!-- {name} -->\n\n{tables.strip()}\n\n<!-- end -->"
-    return f"### {title}\n\n`python -m benchmarks {name}`\n\n{method}\n\n{figures}"
+    title, *method = ast.get_docstring(function).split("\n\n")
+    return title, [paragraph for paragraph in method if not paragraph.startswith("Target:")]
 
 
-def render(new):
-    """The page with these tables, and the others as they stand."""
-    old = PAGE.read_text("utf-8") if PAGE.exists() else ""
-    tables = dict(re.findall(r"<!-- (\w+) -->(.*?)<!-- end -->", old, re.DOTALL)) | new
-    parts = []
+def _slug(title):
+    return re.sub(r"[^\w -]", "", title).lower().replace(" ", "-")
+
+
+def link(name):
+    """The address of a benchmark's section, from within docs/results/."""
+    (chapter,) = (each for each in CHAPTERS if name in names(each))
+    return f"{_slug(chapter)}.md#{_slug(_title_and_method(name)[0])}"
+
+
+def _chapter(chapter):
+    parts = [f"# {chapter}", "[Results](../results.md) has a summary, and explains the timings."]
+    for name in names(chapter):
+        title, method = _title_and_method(name)
+        figures = (each if isinstance(each, str) else _table(each) for each in _blocks(name))
+        parts += [f"## {title}", f"`python -m benchmarks {name}`", *method, *figures]
+    return "\n\n".join(parts)
+
+
+def render():
+    """Each page's path and text."""
     for chapter in CHAPTERS:
-        sections = (_section(name, tables.get(name, "Not run yet.")) for name in names(chapter))
-        parts += [f"## {chapter}", *sections]
-    return (HERE / "page.md").read_text("utf-8").replace("{chapters}", "\n\n".join(parts))
+        yield DOCS / "results" / f"{_slug(chapter)}.md", _chapter(chapter) + "\n"
+    for source, path in {"thesis.md": "results/thesis.md", "results.md": "results.md"}.items():
+        template = jinja2.Template((HERE / "pages" / source).read_text("utf-8"))
+        yield DOCS / path, template.render(quote=quote, link=link) + "\n"
 
 
-def write(new):
-    PAGE.write_text(render(new), "utf-8")
+def write():
+    for path, text in render():
+        path.write_text(text, "utf-8")

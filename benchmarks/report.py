@@ -20,5 +20,7 @@ def missed(met):
 
 def data_folder(name):
     if "JAXFEW_DATA" not in os.environ:
-        raise SystemExit(f"Set JAXFEW_DATA to the folder that holds {name}/; see docs/results.md.")
+        raise SystemExit(
+            f"Set JAXFEW_DATA to the folder that holds {name}/; see docs/results/data.md."
+        )
     return Path(os.environ["JAXFEW_DATA"]) / name

@@ -90,8 +90,23 @@ def test_the_thesis_table_names_what_exists():
         assert pkgutil.resolve_name(f"jaxfew.{name}") is not None
 
 
-def test_the_results_page_is_what_the_benchmarks_write():
-    assert PAGES["results.md"] == page.render({}) and "Not run yet" not in PAGES["results.md"]
+def test_the_results_pages_show_the_recorded_figures():
+    pages = dict(page.render())
+    stale = [path.name for path, text in pages.items() if path.read_text("utf-8") != text]
+    assert not stale, "run `python -m benchmarks --pages`"
+    assert not [path.name for path, text in pages.items() if "Not run yet" in text]
+    assert len(PAGES["results.md"].splitlines()) <= 150
+
+
+def test_a_new_run_is_quoted_without_its_targets(tmp_path, monkeypatch):
+    (tmp_path / "recorded").mkdir()
+    monkeypatch.setattr(page, "HERE", tmp_path)
+    rows = "| small | 1.5 (**missed**) | 2 |\n| large | 3 | 2 |"
+    page.record("trial", f"| Work | Ratio | Target |\n| --- | --- | --- |\n{rows}\n\n*A CPU.*")
+    quoted = page.quote("trial", "^small", "Work as Job", "Ratio")
+    assert quoted == "| Job | Ratio |\n| --- | --- |\n| small | 1.5 |"
+    with pytest.raises(LookupError, match="trial has no"):
+        page.quote("trial", "^small", "Target")
 
 
 @pytest.mark.parametrize(

@@ -71,8 +71,9 @@ def few_shot():
     to 100 rows. jaxfew's prior was trained on none of these sets.
 
     The calibration error is jaxfew's (top label, 15 bins of equal mass): the mean over draws, and
-    with the draws pooled. The aim is under 0.05 from five examples up, which is **missed on
-    Alphadigits**.
+    with the draws pooled. It is highest on Alphadigits.
+
+    Target: a calibration error under 0.05 from five examples up, which is missed on Alphadigits.
     """
     warnings.simplefilter("ignore")
     print_header("Data", "Per class", *METHODS, "Calibration error", "Pooled")

@@ -103,8 +103,9 @@ def large_novelty():
 def all_letters():
     """16,000 letters
 
-    The SVM has a 3 x 3 grid and three folds, on all cores. The aim of half its time is **missed on
-    the first call**.
+    The SVM has a 3 x 3 grid and three folds, on all cores.
+
+    Target: half of its time, which is missed on the first call.
     """
     x, y = datasets.letters()
     grid = {"svc__C": [1, 10, 100], "svc__gamma": [0.02, 0.06, 0.2]}

@@ -113,8 +113,8 @@ def histogram_grams():
 def core_speed():
     """Kernels and regression
 
-    The large problems miss their targets because XLA allocates its temporaries afresh at each call,
-    and pays for their page faults. JAX 0.12 also runs LAPACK on one thread.
+    The large problems gain least, because XLA allocates its temporaries afresh at each call, and
+    pays for their page faults. JAX 0.12 also runs LAPACK on one thread.
     """
     print_header(*HEADER)
     small_tasks()

@@ -112,10 +112,10 @@ def estimators():
     """Estimators, from the start of a script
 
     Each job fits and predicts. "First run" is a whole process with imports and compiling, "Later
-    runs" the same with the [compilation cache](limits.md#the-first-call), and "Warm" another call
-    within it. The tables are synthetic, with 24 columns. Peers run at their default thread setting,
-    and their answers differ, since their methods do. The GP peer refits for a threshold as jaxfew
-    does, and the SVM is tuned and calibrated; the plain peers do neither.
+    runs" the same with the [compilation cache](../limits.md#the-first-call), and "Warm" a second
+    call within it. The tables are synthetic, with 24 columns. Peers run at their default thread
+    setting, and their answers differ, since their methods do. The GP peer refits for a threshold as
+    jaxfew does, and the SVM is tuned and calibrated; the plain peers do neither.
 
     On small tables **every first run loses**, since importing JAX and compiling take seconds. The
     rows for `DefectDetector` are of version 0.4.0, whose detector did less work.

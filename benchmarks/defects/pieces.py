@@ -45,10 +45,12 @@ def _row(title, good, *faulty):
 def missing_pieces():
     """Missing and misplaced pieces
 
-    Image AUC, for which the target is 0.95, on ten **synthetic** faults of each kind. From a single
-    part, a disc of 7% of its area is cut, and the model has four good images. A tray is pasted
-    together from photos of five toys, of which one is left out or put in the free place, and the
-    model has eight good trays. The layout's weight was chosen on trays like these.
+    Image AUC on ten **synthetic** faults of each kind. From a single part, a disc of 7% of its area
+    is cut, and the model has four good images. A tray is pasted together from photos of five toys,
+    of which one is left out or put in the free place, and the model has eight good trays. The
+    layout's weight was chosen on trays like these.
+
+    Target: an AUC of 0.95.
     """
     random = np.random.default_rng(0)
     print_header("Product", "A piece removed", "A piece moved")

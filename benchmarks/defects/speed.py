@@ -32,7 +32,8 @@ def defect_speed():
     """Defect detection
 
     The methods differ, so only the sizes of their maps are checked to be equal. The peers are those
-    of [the accuracy benchmark](#eight-products-and-the-tiles). PatchCore looks at 224 pixels.
+    of [the accuracy benchmark](defects.md#eight-products-and-the-tiles).
+    PatchCore looks at 224 pixels.
     """
     print_header(*HEADER)
     _of_product("screw", "photos of 1,024 pixels")

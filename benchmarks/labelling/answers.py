@@ -54,9 +54,11 @@ def _sets(name, x, y, seed):
 def prediction_sets():
     """Prediction sets
 
-    90% sets from five random examples of each class, over ten draws, on the data above. The peer
-    is MAPIE's five-fold cross-conformal logistic regression, which also spends no example on
-    calibration alone. The aim is a coverage of 88 to 94%, with sets that are a fifth smaller.
+    90% sets from five random examples of each class, over ten draws, on the data above. The peer is
+    MAPIE's five-fold cross-conformal logistic regression, which also spends no example on
+    calibration alone.
+
+    Target: a coverage of 88 to 94%, with sets that are a fifth smaller.
     """
 
     def show(name, found, is_mean):
@@ -99,9 +101,11 @@ def unseen_classes():
 
     The AUC for telling two thirds of the classes, with five examples each, from the other third,
     over ten draws. "Default" is the score behind `unknown`. It adds `oneclass.familiarity` to that
-    of a detector that ignores the labels. The null space has the classifier's kernel. The aim is a
-    quarter less error than the detector alone, and a lead over the largest probability and 1-NN.
-    "Alarms" is the percentage of known rows that are called unknown at a rate of 10%.
+    of a detector that ignores the labels. The null space has the classifier's kernel. "Less error"
+    compares 1 - AUC with that of the detector alone. "Alarms" is the percentage of known rows that
+    are called unknown at a rate of 10%.
+
+    Target: a quarter less error, and a lead over the largest probability and 1-NN.
     """
 
     def show(name, found, is_mean):

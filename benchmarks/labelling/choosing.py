@@ -131,9 +131,10 @@ def labels_saved():
     after that.
 
     "Labels" is the share of its labels with which `suggest` reaches the mean accuracy that random
-    labelling has at 10 a class. It stops at 2, and the groceries are too few. The aim is half
-    on average, and at most 1 on each set. "Lead" is over the peer that is best on that line, and
-    the aim is 3 points on average. "Covered" is what 90% sets hold after 5 suggestions a class.
+    labelling has at 10 a class. It stops at 2, and the groceries are too few. "Lead" is over the
+    peer that is best on that line. "Covered" is what 90% sets hold after 5 suggestions a class.
+
+    Target: half of the labels on average, at most 1 on each set, and a lead of 3 points on average.
     """
     warnings.simplefilter("ignore")
     print_header("Data", "suggest", "Random", *PEERS, "Lead", "Labels", "Covered")
@@ -175,8 +176,10 @@ def classes_met():
 
     A third of the classes are 1% of the pool each. The figures are means over five pools, with 100
     random orders of each. `suggest` starts from no model, and is fitted again after as many labels
-    as there are classes. The aim is half of random's labels. Sets with two classes are left out,
-    and so are the groceries, whose every class is about 2% of the pool.
+    as there are classes. Sets with two classes are left out, and so are the groceries, whose every
+    class is about 2% of the pool.
+
+    Target: half of the labels that random order needs.
     """
     warnings.simplefilter("ignore")
     print_header("Data", "Classes", "suggest", "Random", "Share")

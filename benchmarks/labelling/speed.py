@@ -23,8 +23,9 @@ def suggestion_speed():
     """Suggestions
 
     `GPClassifier.suggest` picks ten rows of 64 columns, with 200 labels in ten classes. Each size
-    has a process of its own, whose peak memory includes Python, JAX, compiling and the fit. The aim
-    at 100,000 rows is under 2 s warm and 1 GB, with a time that is linear in the pool.
+    has a process of its own, whose peak memory includes Python, JAX, compiling and the fit.
+
+    Target: under 2 s warm and 1 GB at 100,000 rows, with a time that is linear in the pool.
     """
     print_header("Pool", "First call", "Warm", "Peak memory")
     for rows in (25_000, 100_000, 400_000):

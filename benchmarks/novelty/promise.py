@@ -126,7 +126,9 @@ def autoregressive_logs():
 
     Five AR(1) columns with variance 1, as means over 100 logs with other seeds than those that the
     rules were chosen on. Each model scores the next 1,000 rows as they are, and again with 6 added
-    to one column. The target is at most 8% false alarms, or the promised rate if that is higher.
+    to one column.
+
+    Target: at most 8% false alarms, or the promised rate if that is higher.
     """
     print_header("Rows", "Coefficient", "Promised", "False alarms", "Shift caught", "Said to drift")
     for size in (100, 300, 1000):

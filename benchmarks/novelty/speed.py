@@ -64,7 +64,9 @@ def warm_fits():
     """The learned default
 
     A warm `OneClassGP().fit` beside the same fit with the kernel that was designed by hand, which
-    was the default of version 0.2. The target is at most 1.5 times.
+    was the default of version 0.2.
+
+    Target: at most 1.5 times.
     """
     print_header("Table", "Learned", "By hand", "Ratio")
     for shape in (15, 8), (30, 20), (30, 500), (100, 20), (100, 200), (1000, 20), (30_000, 20):
@@ -97,7 +99,8 @@ def novelty_speed():
     """Scoring rows
 
     The model has 100 rows of 20 columns. After its first run, the command finds its compiled code
-    cached. The row for ten times the work falls on either side of its target from run to run.
+    cached. Scoring 200,000 rows takes a little more or less than ten times as long as 20,000, from
+    run to run.
     """
     print_header(*HEADER)
     one_row()
@@ -121,9 +124,10 @@ def _interrupted(folder, *arguments):
 def large_fits():
     """The largest exact fit
 
-    The exact fit of 10,000 rows beside the low-rank fit of 10,001, with 20 columns. The target of
-    four times holds for a whole process. Within a warm process the exact fit cannot come close,
-    because it takes over a hundred times the arithmetic.
+    The exact fit of 10,000 rows beside the low-rank fit of 10,001, with 20 columns. Within a warm
+    process the exact fit is far slower, because it takes over a hundred times the arithmetic.
+
+    Target: at most four times, for a whole process.
     """
     print_header("Run", "10,000 rows", "10,001 rows", "Ratio", "Ends after Ctrl-C within")
     with tempfile.TemporaryDirectory() as folder:

@@ -64,8 +64,10 @@ def uci_regression():
     50 and 200 training rows; a small table gives at most three quarters of its rows. The prior was
     trained on none of the tables. Twelve guided the design, and six were set aside until it was
     fixed, apart from a later rule for rare regimes and stray targets, which moved no mean RMSE.
-    The targets are an RMSE 8% below the best peer's, and a coverage of 87 to 94%. The second
-    table divides each RMSE by that of the best peer for this table and size, so above 1 is a loss.
+    Coverage is that of 90% intervals. The second table divides each RMSE by that of the best peer
+    for this table and size, so above 1 is a loss.
+
+    Target: an RMSE 8% below the best peer's, and a coverage of 87 to 94%.
     """
     tables = uci_tables()
     aside = sorted(datasets.split_names(tables)["test"])

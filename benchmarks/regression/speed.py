@@ -12,8 +12,10 @@ from jaxfew.estimators import GPRegressor
 def regression_speed():
     """Regression
 
-    A warm fit beside scikit-learn's GP with ARD, from one start. The target is 3 times as fast, and
-    one row in under 1 ms. The models differ, so the last column is the ratio of their RMSEs.
+    A warm fit beside scikit-learn's GP with ARD, from one start. The models differ, so the last
+    column is the ratio of their RMSEs.
+
+    Target: 3 times as fast, and one row in under 1 ms.
     """
     tables = uci_tables()
     print_header(

@@ -94,8 +94,8 @@ def caltech_transfer():
     test of harm, the support is also four sets of background images. The weighting was chosen on
     other draws of these targets and of the handwriting below.
 
-    The aim is to lead the thesis's method by 8, 7 and 4 points. It is **missed at three and ten
-    examples**, and with the stronger Gaussian kernel at all three.
+    Target: a lead over the thesis's method of 8, 7 and 4 points. It is missed at three and ten
+    examples, and with the stronger Gaussian kernel at all three.
     """
     print_header("Features", "Support", "Examples", *transfer_quality.METHODS[:3])
     _rows("sift, pyramid match", False, DRAWS, 3)
