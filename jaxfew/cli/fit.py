@@ -183,6 +183,13 @@ def classifier(
     data: arg.Data,
     output: arg.NewModel,
     label: arg.Label = None,
+    support: Annotated[
+        Path | None,
+        typer.Option(
+            help="A library of old classes that teaches what to heed: a labelled table, a folder "
+            "with a subfolder for each class, or an earlier model, whose library is reused."
+        ),
+    ] = None,
     method: arg.Method = "gp",
     inference: Literal["regression", "laplace", "ep"] = "regression",
     balanced: Annotated[
@@ -213,6 +220,7 @@ def classifier(
                 "forests",
                 inference=inference != "regression",
                 false_alarm_rate=rated,
+                support=support,
                 scale=scale != "auto",
             )
         else:

@@ -26,6 +26,7 @@ from jaxfew.errors import InputError
 from jaxfew.estimators import classifier_design
 from jaxfew.estimators.base import NO_POSITIONS, ExampleList, fitted
 from jaxfew.estimators.chance import warn_if_guessing
+from jaxfew.estimators.library import Library
 from jaxfew.estimators.novelty import fitting
 from jaxfew.estimators.novelty.detector import Recipe
 from jaxfew.estimators.novelty.state import NoveltyState
@@ -41,7 +42,9 @@ from jaxfew.estimators.threshold import FewExamplesWarning, Threshold, examples_
 from jaxfew.gp.classes import Inference, average_label
 from jaxfew.gp.low_rank import LowRank
 from jaxfew.gp.margins import doubtful, label_margins, left_out_answers
+from jaxfew.kernels.inputs import OnFeatures
 from jaxfew.priors import ClassifierPrior
+from jaxfew.transfer.metric import ClassMetric
 
 _MOST_ENTRIES = 200_000_000  # Laplace and EP keep a square matrix for every class.
 _LINK_ROWS = 2048
@@ -58,9 +61,9 @@ class Classifier(FittedGP):
     """A `gp.Link` for regression, and otherwise a temperature."""
 
     @property
-    def views(self) -> kernels.OnViews | None:
+    def views(self) -> OnFeatures | None:
         """The posterior holds the features of such a kernel, so that they are computed once."""
-        return self.kernel if isinstance(self.kernel, kernels.OnViews) else None
+        return self.kernel if isinstance(self.kernel, kernels.OnViews | ClassMetric) else None
 
     @property
     def on_features(self) -> Self:
@@ -102,6 +105,11 @@ class ClassifierState:
     """Below this score of the detector, no familiarity makes up for it."""
     conformity: np.ndarray | None
     """The probability of each left-out example's own class. Older models did not keep it."""
+    library: Library | None = None
+
+    @property
+    def borrows(self) -> bool:
+        return isinstance(self.classifier.kernel, ClassMetric)
 
     @functools.cached_property
     def learned(self) -> LabelledExamples:
@@ -172,7 +180,7 @@ class ClassifierState:
 
 
 @compiled
-def _features(views: kernels.OnViews | None, x: Any) -> jax.Array:
+def _features(views: OnFeatures | None, x: Any) -> jax.Array:
     return x if views is None else views.features(x)
 
 
@@ -260,9 +268,33 @@ class ClassifierModel(TableEstimator[ClassifierState]):
         self.scale = scale
         self.prior = prior
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Learn from labelled rows. NaN marks an empty cell, and text in a frame a category."""
-        return self._begin(self._add(None, X, y, np.empty(0), False))
+    def fit(self, X: Any, y: Any, *, support: Any = None) -> Self:
+        """Learn from labelled rows. NaN marks an empty cell, and text in a frame a category.
+
+        Args:
+            X: One row for each example.
+            y: Their labels.
+            support: A library of old classes with the same columns, from which the kernel is
+                learned. They are never answers. It is a pair `(X, y)`, or a fitted classifier.
+                If that has a library, it is reused at no cost, and otherwise its examples are one.
+        """
+        library = self.library_of(support)
+        old = library and LabelledExamples.none_with(library.examples.columns)
+        return self._begin(self._add(old, X, y, np.empty(0), False, library))
+
+    def library_of(self, support: Any, widths: tuple[int, ...] | None = None) -> Library | None:
+        """The prepared library for the `support` of `fit`. `widths` divide its columns by kind."""
+        if support is None or isinstance(support, Library):
+            return support
+        check_kernel_and_scale(self.kernel, self.scale)
+        if self.kernel is not None and not self.kernel.stationary:
+            raise InputError("a support teaches distances, so it cannot go with this kernel")
+        if isinstance(support, ClassifierModel):
+            return support.state.library or Library.of(support.state.examples, self.scale, widths)
+        valid = isinstance(support, tuple | list) and len(support) == 2
+        require("support", type(support), valid, "a pair (X, y), or a fitted GPClassifier")
+        examples = self._with_labelled(None, support[0], support[1], False, self.most_rows)
+        return Library.of(examples, self.scale, widths)
 
     @one_at_a_time
     def partial_fit(self, X: Any, y: Any, classes: Any = None, *, confirmed: bool = False) -> Self:
@@ -274,13 +306,16 @@ class ClassifierModel(TableEstimator[ClassifierState]):
         announced = np.empty(0) if classes is None else labelling.as_labels(classes, len(classes))
         old = self.state.examples if self.is_fitted else None
         announced = labelling.join(self.classes_, announced) if old else announced
-        return self._renew(self._add(old, X, y, announced, confirmed))
+        library = self.state.library if old else None
+        return self._renew(self._add(old, X, y, announced, confirmed, library))
 
     @one_at_a_time
     def remove(self, positions: Any) -> Self:
         """Forget the examples at these positions. The result is that of `fit` on the others."""
-        old = self.state.examples
-        return self._renew(self._fit(old.among(all_but(positions, len(old.values))), np.empty(0)))
+        old, library = self.state.examples, self.state.library
+        older = library.examples.values if library else None
+        kept = old.among(all_but(positions, len(old.values)), older=older)
+        return self._renew(self._fit(kept, np.empty(0), library))
 
     def classify(self, X: Any) -> Classified:
         """The probabilities of the rows, and which of them are unknown."""
@@ -354,14 +389,14 @@ class ClassifierModel(TableEstimator[ClassifierState]):
         return examples.listed(margins, np.append(strange, worst), strange, trusted)
 
     def _add(
-        self, old: LabelledExamples | None, X: Any, y: Any, announced: np.ndarray, confirmed: bool
+        self, old: LabelledExamples | None, X: Any, y: Any, announced: np.ndarray, confirmed: bool, library: Library | None
     ) -> ClassifierState:
         require_one_of("inference", self.inference, ("regression", "laplace", "ep"))
         check_kernel_and_scale(self.kernel, self.scale)
         most = self.most_rows if self.inference == "regression" else EXACT_ROWS
-        return self._fit(self._with_labelled(old, X, y, confirmed, most), announced)
+        return self._fit(self._with_labelled(old, X, y, confirmed, most), announced, library)
 
-    def _fit(self, given: LabelledExamples, announced: np.ndarray) -> ClassifierState:
+    def _fit(self, given: LabelledExamples, announced: np.ndarray, library: Library | None) -> ClassifierState:
         require_one_of("likelihood", self.likelihood, tuple(_LIKELIHOODS))
         if (prior := self.prior) is not None:
             valid = isinstance(prior, ClassifierPrior) and self.kernel is None
@@ -382,7 +417,7 @@ class ClassifierModel(TableEstimator[ClassifierState]):
             novelty = fitting.fit(recipe, normal, grouping.codes(given.labels))
             novelty.threshold.warn_if_too_few(self.false_alarm_rate, stacklevel=4)
 
-        (found, optimism), sample = self._design(examples, codes, counts), np.arange(len(codes))
+        (found, optimism), sample = self._design(examples, codes, counts, library), np.arange(len(codes))
         posterior: gp.Posterior
         if len(codes) <= EXACT_ROWS:
             posterior = _condition(found, examples)
@@ -419,13 +454,14 @@ class ClassifierModel(TableEstimator[ClassifierState]):
             weight,
             floor,
             conformity,
+            library,
         )
         if found.condensed is None:
             vars(state)["posterior"] = posterior
         return state
 
     def _design(
-        self, examples: LabelledExamples, codes: np.ndarray, counts: np.ndarray
+        self, examples: LabelledExamples, codes: np.ndarray, counts: np.ndarray, library: Library | None
     ) -> tuple[Classifier, np.ndarray]:
         """The classifier with its link's start, and `Design.optimism` for every example."""
         # A few parameters need few rows, as long as each class keeps some.
@@ -435,15 +471,36 @@ class ClassifierModel(TableEstimator[ClassifierState]):
         options: dict[str, Any] = {"classes": classes, "max_steps": 40 if worthwhile else 0}
         options |= {"inference": self.inference, "likelihood": likelihood}
         problem = self.scale, examples, sample, codes[sample]
+        optimism = np.zeros((len(codes), classes if classes > 2 else 1), np.float32)
+        borrowed = library and library.design(examples, self.inference != "regression")
+        with_library = borrowed and Classifier(*borrowed[:3], self.inference, likelihood)
+        if with_library and (counts.max() == 1 or len(counts) == 1):
+            return with_library, optimism
         if self.kernel is None:
             found = classifier_design.learned(
                 self.prior or ClassifierPrior.shipped(), *problem, **options
             )
         else:
             found = classifier_design.tuned(self.kernel, *problem, **options)
-        optimism = np.zeros((len(codes), classes if classes > 2 else 1), np.float32)
         optimism[sample] = found.optimism
-        return Classifier(*found[:3], self.inference, likelihood, found.link), optimism
+        alone = Classifier(*found[:3], self.inference, likelihood, found.link)
+        if with_library:
+            some = examples.without(np.setdiff1d(np.arange(len(codes)), sample))
+            lead = _left_out_logs(alone, some, optimism[sample])
+            lead -= _left_out_logs(with_library, some, 0 * optimism[sample])
+            # The library has been tested on many classes, so it takes evidence to overrule it.
+            if lead.mean() <= lead.std() / len(lead) ** 0.5:
+                return with_library, 0 * optimism
+        return alone, optimism
+
+
+def _left_out_logs(found: Classifier, examples: LabelledExamples, optimism: Any) -> np.ndarray:
+    """The log probability of its own class, for each left-out example that has classmates."""
+    _, codes, counts = np.unique(examples.labels, return_inverse=True, return_counts=True)
+    posterior = _condition(found, examples)
+    calibration = _calibrate(found, posterior, codes, counts, optimism)
+    found = dataclasses.replace(found, calibration=calibration)
+    return np.log(_left_out(found, posterior, codes, pad(optimism)[0])[1] + 1e-3)[counts[codes] > 1]
 
 
 def _left_out(

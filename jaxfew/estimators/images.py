@@ -19,6 +19,7 @@ from jaxfew.estimators.base import Estimator, ExampleList, TakesFiles, fitted
 from jaxfew.estimators.classifier import ClassifierModel
 from jaxfew.estimators.defects.parts import squared_distances
 from jaxfew.estimators.drift import Drift, drift_in_scores
+from jaxfew.estimators.library import MOST_ROWS
 from jaxfew.estimators.novelty.detector import Recipe
 from jaxfew.estimators.novelty.estimator import OneClassModel
 from jaxfew.estimators.regression.estimator import RegressorModel
@@ -107,8 +108,12 @@ class ImageModel(TakesFiles[ImageState]):
         self.estimator = estimator
         self.features = features
 
-    def fit(self, X: Any, y: Any = None, **options: Any) -> Self:
-        """The options, such as `groups`, go to the estimator."""
+    def fit(self, X: Any, y: Any = None, *, support: Any = None, **options: Any) -> Self:
+        """Learn from images. The options, such as `groups`, go to the estimator.
+
+        For a `GPClassifier`, `support` is a library of old classes: a pair `(images, labels)`, or
+        a fitted `OnImages`, whose features are then used in place of this model's.
+        """
         given = self._given
         require(
             "estimator",
@@ -119,7 +124,10 @@ class ImageModel(TakesFiles[ImageState]):
         items, encoders = as_items(X, self.extensions), encoders_for(self.features)
         refuse_too_many(len(items), given.most_rows)
         labels = None if isinstance(given, OneClassModel | RegressorModel) else y
-        encoders = [each.fit(items, labels) for each in encoders]
+        if support is None:
+            encoders = [each.fit(items, labels) for each in encoders]
+        else:
+            encoders, options["support"] = self._library(encoders, support)
         # Before the features, since this finds a damaged file sooner.
         thumbnails = Thumbnails.of(items, encoders[0].preview)
         rows = _rows(encoders, items)
@@ -237,7 +245,7 @@ class ImageModel(TakesFiles[ImageState]):
 
     @property
     def extensions(self) -> tuple[str, ...]:
-        return encoders_for(self.features)[0].extensions
+        return (self.state.encoders if self.is_fitted else encoders_for(self.features))[0].extensions
 
     @property
     def backbones(self) -> list[Backbone]:
@@ -253,6 +261,25 @@ class ImageModel(TakesFiles[ImageState]):
     @property
     def _given(self) -> TableEstimator[Any]:
         return self.default_estimator() if self.estimator is None else self.estimator
+
+    def _library(self, encoders: list[Encoder], support: Any) -> tuple[list[Encoder], Any]:
+        """The old classes' encoders, and the library in their features."""
+        if not isinstance(given := self._given, ClassifierModel):
+            raise InputError("a support is for GPClassifier; other estimators take it in X and y")
+        if isinstance(support, ImageModel) and isinstance(support.learner, ClassifierModel):
+            encoders, rows = support.state.encoders, cast(Any, support.learner)
+        else:
+            valid = isinstance(support, tuple | list) and len(support) == 2
+            wanted = "a pair (images, labels), or a fitted OnImages around a GPClassifier"
+            require("support", type(support), valid, wanted)
+            items = as_items(support[0], self.extensions)
+            labels = labelling.as_labels(support[1], len(items))
+            chosen = labelling.stratified_sample(np.unique(labels, return_inverse=True)[1], MOST_ROWS)
+            items, labels = [items[each] for each in chosen], labels[chosen]
+            encoders = [each.fit(items, labels) for each in encoders]
+            rows = _rows(encoders, items), labels
+        widths = tuple(each.n_features_out_ for each in encoders)
+        return encoders, ClassifierModel(kernel=given.kernel, scale="none").library_of(rows, widths)
 
     def _on_features(self, method: str, X: Any, *arguments: Any, **options: Any) -> Any:
         rows = _rows((state := self.state).encoders, as_items(X, self.extensions))

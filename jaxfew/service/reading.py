@@ -9,6 +9,7 @@ from jaxfew.estimators.base import Estimator, TakesFiles
 from jaxfew.estimators.images import ImageModel
 from jaxfew.estimators.tables.estimator import TableEstimator
 from jaxfew.features import encoders_for
+from jaxfew.readers.roles import LEARNED, named
 from jaxfew.readers.weights import DINO
 from jaxfew.service import roles
 from jaxfew.service.batches import Batch, Files, Rows
@@ -55,10 +56,15 @@ class Request(NamedTuple):
         kinds = self.features or ("motion" if mostly_videos(data) else "dino")
         return ImageModel(learner, encoders_for(kinds, **self.for_dino))
 
-    def examples(self, model: Estimator[Any]) -> Batch:
+    def examples(self, model: Estimator[Any], assigned: dict[str, str] | None = None) -> Batch:
+        """The roles of the columns may be `assigned` already, from a larger table."""
         if isinstance(model, TakesFiles):
             listing = Listing.labelled(self.source.path, "train", model.extensions)
             return Files(listing, self.part_rule)
+        if assigned:
+            text = [name for name, role in assigned.items() if role != "number"]
+            source = self.source._replace(expected=named(assigned, *LEARNED), text=text)
+            return Rows(source.read(model.most_rows), assigned, self.chosen.label)
         table = roles.read_to_fit(self.source, self.chosen, model.most_rows)
         return Rows(table, roles.assign_roles(table, self.chosen), self.chosen.label)
 

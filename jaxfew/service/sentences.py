@@ -10,6 +10,7 @@ from jaxfew.estimators.base import Estimator
 from jaxfew.estimators.classifier import ClassifierModel
 from jaxfew.estimators.drift import Drift
 from jaxfew.estimators.images import ImageModel
+from jaxfew.estimators.library import Library
 from jaxfew.estimators.novelty.estimator import OneClassModel
 from jaxfew.estimators.tables.low_rank import EXACT_ROWS
 from jaxfew.estimators.threshold import examples_needed
@@ -44,6 +45,15 @@ def approximation(inducing: int | None) -> list[str]:
         f"Beyond {EXACT_ROWS:,} rows the posterior is low-rank: {inducing or 0:,} inducing points."
     )
     return [line] if inducing else []
+
+
+def library(known: Library | None, is_used: bool) -> list[str]:
+    if known is None:
+        return []
+    source = f"the support's {known.n_classes:,} classes"
+    if is_used:
+        return [f"What to heed was learned from {source}, which are never answers."]
+    return [f"These examples are learned better alone, so {source} are not used for now."]
 
 
 def repeats(count: int) -> list[str]:

@@ -17,6 +17,7 @@ from jaxfew.estimators.defects.memory_bank import CalibrationPatches, MemoryBank
 from jaxfew.estimators.defects.state import DefectState
 from jaxfew.estimators.forest.estimator import ForestModel, ForestState
 from jaxfew.estimators.images import ImageModel, ImageState
+from jaxfew.estimators.library import Library
 from jaxfew.estimators.novelty.detector import Detector
 from jaxfew.estimators.novelty.estimator import OneClassModel
 from jaxfew.estimators.novelty.inputs import Inputs
@@ -36,6 +37,7 @@ from jaxfew.oneclass import windows
 from jaxfew.oneclass.weighing import Weighing
 from jaxfew.readers.tones import Tones
 from jaxfew.readers.weights import Weights
+from jaxfew.transfer import metric
 
 RECORDS: dict[str, tuple[Any, str]] = {
     "AdaptiveGaussian": (kernels.AdaptiveGaussian, "gamma power weights directions variances"),
@@ -105,8 +107,13 @@ RECORDS: dict[str, tuple[Any, str]] = {
     "ClassifierState": (
         classifier.ClassifierState,
         "examples classifier classes novelty log_evidence left_out_accuracy margins copies "
-        "familiarity floor conformity",
+        "familiarity floor conformity library",
     ),
+    "Library": (Library, "examples scale widths settings"),
+    "MetricSettings": (metric.MetricSettings, "shrinkage power softness weights noise"),
+    "Whitening": (metric.Whitening, "centre directions within totals total"),
+    "Votes": (metric.Votes, "kernel points weights"),
+    "ClassMetric": (metric.ClassMetric, "votes whitenings settings kernel"),
     "RegressionKernel": (kernels.RegressionKernel, "gammas sizes linear additive reach knots"),
     "RowNoise": (RowNoise, "level gaps tolerance growth"),
     "RegressionPrior": (priors.RegressionPrior, "network"),

@@ -3,18 +3,22 @@
 from jaxfew.transfer import baselines
 from jaxfew.transfer.coupling import Grams
 from jaxfew.transfer.joint import fit_jointly, share_labels
+from jaxfew.transfer.metric import ClassMetric, MetricSettings, class_metric, tune_metric
 from jaxfew.transfer.mixture import Model, predict, predict_gram, probability
 from jaxfew.transfer.selection import fit, fit_gram, left_out_loss, preselect
 from jaxfew.transfer.tasks import Full, Star, TaskKernel, Uniform, on_target, stack_tasks
 
 __all__ = [
+    "ClassMetric",
     "Full",
     "Grams",
+    "MetricSettings",
     "Model",
     "Star",
     "TaskKernel",
     "Uniform",
     "baselines",
+    "class_metric",
     "fit",
     "fit_gram",
     "fit_jointly",
@@ -26,4 +30,5 @@ __all__ = [
     "probability",
     "share_labels",
     "stack_tasks",
+    "tune_metric",
 ]

@@ -89,12 +89,15 @@ class LabelledExamples:
     def none_with(cls, columns: Columns) -> Self:
         return cls(columns, np.empty((0, len(columns.names))), np.empty(0), Marks())
 
-    def among(self, kept: np.ndarray, target: Any = None) -> LabelledExamples:
-        """These rows only, and no category that only the others had."""
+    def among(
+        self, kept: np.ndarray, target: Any = None, older: np.ndarray | None = None
+    ) -> LabelledExamples:
+        """These rows only, and no category that only the others had. `older` rows keep theirs."""
         if target is not None and target not in self.labels[kept]:
             raise InputError(f"this would leave no example of the target, {target!r}")
-        columns, values = self.columns.used_by(self.values[kept])
-        return LabelledExamples(columns, values, self.labels[kept], self.marks.among(kept))
+        older = self.values[:0] if older is None else older
+        columns, values = self.columns.used_by(np.vstack([older, self.values[kept]]))
+        return LabelledExamples(columns, values[len(older) :], self.labels[kept], self.marks.among(kept))
 
     @property
     def _with_labels(self) -> np.ndarray:

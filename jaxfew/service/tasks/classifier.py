@@ -2,23 +2,28 @@
 
 import dataclasses
 import warnings
+from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
 
-from jaxfew import metrics
+from jaxfew import metrics, store
 from jaxfew.errors import InputError
+from jaxfew.estimators.base import TakesFiles
 from jaxfew.estimators.classifier import ClassifierModel
 from jaxfew.estimators.forest.estimator import ForestModel
 from jaxfew.estimators.threshold import FewExamplesWarning
 from jaxfew.readers import cells
-from jaxfew.readers.table import as_text
+from jaxfew.readers.table import as_text, fold
 from jaxfew.service import sentences
 from jaxfew.service.batches import Batch, Files
 from jaxfew.service.labels import as_known, spell_labels
 from jaxfew.service.notes import note, noting_warnings
+from jaxfew.service.reading import Request
 from jaxfew.service.results import Answers, Count, Evaluation, Predictions, Seen
 from jaxfew.service.task import Addition, Task, point_to_confirm
+from jaxfew.store.files import looks_like_model
 
 
 def _first_labels(batch: Batch) -> list[Any]:
@@ -49,10 +54,13 @@ def ranked(classes: np.ndarray, probabilities: np.ndarray, labels: np.ndarray) -
 class Classes[Learner: (ClassifierModel, ForestModel)](Task[Learner]):
     """What the jobs share that learn from labelled examples."""
 
+    _options: Mapping[str, Any] = MappingProxyType({})
+    """For the first `fit`."""
+
     def learn(self, batch: Batch, how: Addition) -> Batch:
         batch, loose = batch.usable(), None
         if not self.model.is_fitted:
-            self.model.fit(batch.X, _first_labels(batch))
+            self.model.fit(batch.X, _first_labels(batch), **self._options)
             return batch
         if isinstance(batch, Files) and not batch.is_labelled:
             loose = batch.listing.root.resolve().name
@@ -104,6 +112,29 @@ class Classification(Classes[ClassifierModel]):
     accepts = ("confirm",)
     _coverage: float | None = None
 
+    def _learn_first(self, request: Request) -> None:
+        if (path := request.support) is None:
+            return super()._learn_first(request)
+        takes_files = isinstance(self.model, TakesFiles)
+        if path.is_file() and looks_like_model(path):
+            support: Any = store.load(path, scikit_learn=False)
+            is_classifier = isinstance(getattr(support, "learner", None), ClassifierModel)
+            if not is_classifier or isinstance(support, TakesFiles) != takes_files:
+                kind = "images" if takes_files else "tables"
+                raise InputError(f"--support {path} is not a GP classifier of {kind}")
+            own = ",".join(each.title for each in support.extractors_) if takes_files else ""
+            if fold(request.features or own) != own or request.weights or request.embed_weights:
+                raise InputError(f"--support {path} brings its own features and weights ({own})")
+            columns = {} if takes_files else support.roles_
+        else:
+            older = request._replace(source=request.source._replace(path=path, header=None))
+            with self.naming(older.source):
+                known = older.examples(self.model).usable()
+                support, columns = (known.X, _first_labels(known)), getattr(known.X, "roles", {})
+        self._options = {"support": support}
+        with self.naming(request.source):
+            self._learn(request.examples(self.model, columns), Addition())
+
     def cover(self, coverage: float) -> None:
         with noting_warnings():
             self.learner.state.least_probability(coverage)
@@ -127,6 +158,7 @@ class Classification(Classes[ClassifierModel]):
         model, accuracy = self.learner, self.learner.left_out_accuracy_
         lines = [
             *sentences.classes(model.state.examples.labels),
+            *sentences.library(model.state.library, model.state.borrows),
             *sentences.repeats(len(model.state.copies)),
             *sentences.approximation(model.n_inducing_),
             "With one example per class, nothing can be tuned or checked."

@@ -1,0 +1,84 @@
+"""A library of old classes, from which a classifier learns what to heed in new ones."""
+
+import dataclasses
+from typing import Self
+
+import jax
+import numpy as np
+
+from jaxfew.common import labels as labelling
+from jaxfew.common.padding import cast, pad
+from jaxfew.errors import InputError
+from jaxfew.estimators.classifier_design import Design
+from jaxfew.estimators.tables import copies
+from jaxfew.estimators.tables.examples import LabelledExamples, Marks
+from jaxfew.estimators.tables.preparation import robust_scaling, scale_rows
+from jaxfew.scaling import Scaling
+from jaxfew.transfer.metric import MetricSettings, class_metric, tune_metric
+
+MOST_ROWS = 1536
+_MOST_CLASSES, _FEWEST_CLASSES = 256, 4
+
+
+@dataclasses.dataclass(frozen=True)
+class Library:
+    examples: LabelledExamples
+    """A sample of the old classes. Their labels are numbers from 0."""
+    scale: str
+    widths: tuple[int, ...] | None
+    """How many columns each kind of image features has."""
+    settings: MetricSettings
+
+    @classmethod
+    def of(cls, given: LabelledExamples, scale: str, widths: tuple[int, ...] | None = None) -> Self:
+        """Tune the metric. Copies are dropped, since they would show classes that never vary."""
+        codes = np.unique(given.labels, return_inverse=True)[1]
+        distinct = copies.number_rows(given.values) == np.arange(len(codes))
+        counts = np.bincount(codes, distinct)
+        shots = 3 if np.sum(counts >= 3) >= max(np.sum(counts >= 2) / 2, _FEWEST_CLASSES) else 2
+        if (usable := int(np.sum(counts >= shots))) < _FEWEST_CLASSES:
+            raise InputError(
+                f"the support needs at least {_FEWEST_CLASSES} classes with two different "
+                f"examples each, and it has {usable}"
+            )
+        largest = np.argsort(-counts, kind="stable")[: min(usable, _MOST_CLASSES)]
+        rows = np.flatnonzero(distinct & np.isin(codes, largest))
+        rows = rows[labelling.stratified_sample(codes[rows], MOST_ROWS)]
+        columns, values = given.columns.used_by(given.values[rows])
+        labels = np.unique(codes[rows], return_inverse=True)[1]
+        examples = LabelledExamples(columns, values, labels, Marks())
+        library = cls(examples, scale, widths, MetricSettings.usual())
+        x, mask = pad(library._scaled(examples)[1])
+        problem = jax.random.key(0), x, pad(labels)[0], library.n_classes, shots
+        settings = tune_metric(*problem, widths=widths, mask=mask)
+        return dataclasses.replace(library, settings=cast(settings))
+
+    @property
+    def n_classes(self) -> int:
+        return int(self.examples.labels.max()) + 1
+
+    def _scaled(self, new: LabelledExamples) -> tuple[Scaling | None, np.ndarray]:
+        """The new rows have a say in the scaling, since a column may vary only among them."""
+        old = self.examples.values
+        features = new.columns.expand(np.vstack([old, new.values[: len(old) // 4]]))
+        scaling = robust_scaling(None, features, new.columns, self.scale)[0]
+        return scaling, scale_rows(scaling, features[: len(old)])
+
+    def design(self, new: LabelledExamples, has_likelihood: bool) -> Design | None:
+        """The kernel for new examples, whose columns extend the library's by new categories.
+
+        A row that is in both would make its class look easy, so the library leaves it aside.
+        """
+        old = self.examples
+        unseen = ~copies.is_among(old.values, new.values)
+        if np.sum(np.bincount(old.labels, unseen) > 1) < 2:
+            return None
+        scaling, rows = self._scaled(new)
+        x, mask = pad(rows)
+        mask[: len(rows)] = unseen
+        problem = x, pad(old.labels)[0], self.n_classes, self.settings
+        kernel = class_metric(*cast(problem), widths=self.widths, mask=mask)
+        noise = float(self.settings.noise)
+        if has_likelihood:  # Its noise is about 1, so the signal grows instead.
+            kernel = dataclasses.replace(kernel, kernel=min(1 / noise, 20.0) * kernel.kernel)
+        return Design(scaling, cast(kernel), noise)
