@@ -1,10 +1,10 @@
 """The routes for programs."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any
 
 import pydantic
-from fastapi import APIRouter, HTTPException, Query, Request, Response
+from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.exceptions import RequestValidationError
 from pydantic_core import to_json
@@ -35,6 +35,15 @@ class Answer(pydantic.BaseModel):
 _BYTES = {"schema": {"type": "string", "format": "binary"}}
 _BODIES = {"application/json": {"schema": Rows.model_json_schema()}}
 _BODIES |= dict.fromkeys(("text/csv", "image/*", "application/octet-stream"), _BYTES)
+_QUERY = {"name": "What to call a file.", "decimal": "The decimal mark of a CSV."}
+# The route reads these itself, since declared parameters would add a sixth to its time.
+_DESCRIPTION = {
+    "requestBody": {"required": True, "content": _BODIES},
+    "parameters": [
+        {"name": name, "in": "query", "description": text, "schema": {"type": "string"}}
+        for name, text in _QUERY.items()
+    ],
+}
 
 
 def _rows(body: bytes) -> list[_Cells]:
@@ -75,19 +84,12 @@ def routes(station: Station, scratch: Path) -> APIRouter:
             station.recent.add(model, found)
         return response
 
-    @router.post(
-        "/predict",
-        response_model=Answer,
-        openapi_extra={"requestBody": {"required": True, "content": _BODIES}},
-    )
-    async def predict(
-        request: Request,
-        name: Annotated[str, Query(max_length=255, description="What to call a file.")] = "",
-        decimal: Annotated[Literal[".", ","] | None, Query(description="That of a CSV.")] = None,
-    ) -> Response:
+    @router.post("/predict", response_model=Answer, openapi_extra=_DESCRIPTION)
+    async def predict(request: Request) -> Response:
         """Judge rows or one file. For a model with a window, the rows are each other's history."""
         media_type = request.headers.get("content-type", "").partition(";")[0].strip().casefold()
-        given = await request.body(), media_type, name, decimal
+        query = request.query_params
+        given = await request.body(), media_type, query.get("name", "")[-255:], query.get("decimal")
         is_small = media_type == "application/json" and len(given[0]) < _SMALL_BYTES
         return answer(*given) if is_small else await run_in_threadpool(answer, *given)
 

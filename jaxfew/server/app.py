@@ -1,5 +1,6 @@
 """The application, and the socket that it listens on."""
 
+import contextvars
 import socket
 import tempfile
 from collections.abc import Callable
@@ -80,4 +81,5 @@ def serve(
             timeout_graceful_shutdown=5,
         )
         ready(f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}")
-        uvicorn.Server(config).run([listener])
+        # Requests must not inherit the command's notes or its progress bar.
+        contextvars.Context().run(uvicorn.Server(config).run, [listener])

@@ -25,10 +25,10 @@ def warm(task: Task[Any]) -> None:
     model = cast(TableEstimator[Any], model)
     columns, groups = model.examples_.columns, dict.fromkeys(named(model.roles_, "group"), "0")
     known = {n: columns.cell(i, model.examples_.values[0, i]) for i, n in enumerate(columns.names)}
-    # An empty row is flagged, and so has to be explained. Some kernels refuse it.
-    for record in (known, dict.fromkeys(known)):
+    # Empty rows are flagged, and so have to be explained. Some kernels refuse them.
+    for rows in ([known], [dict.fromkeys(known)], [dict.fromkeys(known)] * 2):
         with contextlib.suppress(InputError):
-            task.predict(records.rows_for(model, [{**record, **groups}]))
+            task.predict(records.rows_for(model, [{**row, **groups} for row in rows]))
 
 
 def _warm_files(task: Task[Any], model: TakesFiles[Any]) -> None:

@@ -70,7 +70,7 @@ class NoveltyState:
         explain = functools.partial(
             oneclass.explain, self.posterior, kind=self.detector.kind, steps=_EXPLAINING_STEPS
         )
-        # Padding one row to a batch would triple the time of a request to the server.
+        # A single row, as the server gets them, is explained twice as fast without padding.
         parts = self.detector.apply(explain, self.columns, rows, 1 if len(rows) == 1 else None)
         owners = self.inputs.owners(given)[self.columns.sources]
         order = np.argsort(owners, kind="stable")

@@ -40,6 +40,7 @@ async function act(action, body) {
     select(cards[action === "mark" ? Math.min(place, cards.length - 1) : 0], true);
     complain("");
   } catch (error) {
+    lost = false;
     complain(`${outcome}: ${error.message}.`);
   }
   document.body.classList.remove("acting");

@@ -32,6 +32,10 @@ def key_of(*content: Any) -> str:
     return hashlib.sha256(repr(content).encode()).hexdigest()[:32]
 
 
+def _file_key(path: Path) -> str:
+    return key_of(path.absolute(), version_of(file_of(path)))
+
+
 @dataclasses.dataclass
 class Case:
     key: str
@@ -44,17 +48,22 @@ class Case:
     urgency: float = 0.0
     blame: str = ""
     seen: Seen | None = None
-    """What the model made of a file, until the `pictures` are drawn."""
+    """What the model made of a file."""
     pictures: Pictures | None = None
     folder: object = None
     """An uploaded file lasts as long as this."""
+
+    @property
+    def is_outdated(self) -> bool:
+        """Whether a file of the pool has been replaced since it was judged."""
+        return isinstance(self.item, Path) and not self.folder and self.key != _file_key(self.item)
 
     def beside(self, task: Task[Any]) -> Pictures | Grid | None:
         """The item and its nearest examples, or None if it no longer suits the model."""
         model = task.model
         with contextlib.suppress(InputError):
             if isinstance(self.item, Path):
-                if self.pictures is None and isinstance(model, TakesFiles):
+                if not (self.pictures or self.is_outdated) and isinstance(model, TakesFiles):
                     self.pictures = self._drawn(model, self.item)
                 return self.pictures
             if not model.is_fitted:
@@ -68,16 +77,15 @@ class Case:
 
     def _drawn(self, model: TakesFiles[Any], path: Path) -> Pictures:
         if self.seen is None:
-            show = encoders_for(cast(ImageModel, model).features)[0].preview
-            return [("this item", images.encode(show(path, SIDE)))]
+            reader = model if model.is_fitted else encoders_for(cast(ImageModel, model).features)[0]
+            return [("this item", images.encode(reader.preview(path, SIDE)))]
         return beside_file(model, str(path), self.seen, 0, SIDE)
 
 
 def unjudged(batch: Batch, row: int) -> Case:
     if isinstance(batch, Files):
         path = batch.X[row]
-        key = key_of(path.absolute(), version_of(file_of(path)))
-        return Case(key, str(path.relative_to(batch.listing.root)), path)
+        return Case(_file_key(path), str(path.relative_to(batch.listing.root)), path)
     record, names = records.record_of(batch, row), batch.X.identifiers
     name = "" if names is None else names[row]
     return Case(key_of(record), name or f"row {batch.table.rows[row]}", record)

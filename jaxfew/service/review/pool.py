@@ -75,7 +75,7 @@ class Pool:
         if not task.model.is_fitted:
             self.cases = {}
         elif isinstance(batch, Files) and not isinstance(task.model, ImageModel):
-            yield from self._inspect(model, batch)
+            yield from self._inspect(model, batch, _LISTED + marked)
         else:
             batch = (found := _predict(task, batch)).batch
             order = np.argsort(-cases.urgencies(found.answers), kind="stable")[: _LISTED + marked]
@@ -100,12 +100,12 @@ class Pool:
             task.observe(test, found)
         self.drift = test.result() if test else None
 
-    def _inspect(self, model: Loaded, batch: Files) -> Iterator[None]:
+    def _inspect(self, model: Loaded, batch: Files, most: int) -> Iterator[None]:
         """Each photo takes long, so it is shown at once, and the most urgent is renewed first."""
         task, every = model.task, [cases.unjudged(batch, row) for row in range(len(batch.X))]
         self.cases = {case.key: self.cases[case.key] for case in every if case.key in self.cases}
-        self._inspected = {key: self._inspected[key] for key in self.cases}
-        stale = [c for c in every if self._inspected.get(c.key, ("", None))[0] != model.version]
+        self._inspected = {c.key: self._inspected.get(c.key, ("", None)) for c in every}
+        stale = [case for case in every if self._inspected[case.key][0] != model.version]
         stale.sort(key=lambda case: -self.cases[case.key].urgency if case.key in self.cases else -1)
         for case in watcher.get()(stale, len(stale), "checking the pool"):
             found = task.predict(Files(batch.listing._replace(paths=[cast(Path, case.item)])))
@@ -114,7 +114,8 @@ class Pool:
             for fresh in cases.judged(task, found, range(len(found.readable))):
                 fresh.beside(task)
                 self._inspected[fresh.key] = model.version, found.answers.evidence
-                self.cases = self.cases | {fresh.key: fresh}
+                listed = (self.cases | {fresh.key: fresh}).values()
+                self.cases = {c.key: c for c in sorted(listed, key=lambda c: -c.urgency)[:most]}
             yield
         evidence = [each for _, each in self._inspected.values() if each is not None]
         if (test := task.drift_test()) and evidence:

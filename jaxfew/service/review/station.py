@@ -66,7 +66,7 @@ class Station:
             self._first = file.load(warm)
         else:
             check_output(file.path, pool.source.path, is_model=True)
-            self._first = Loaded(Classification(pool.suited(ClassifierModel())), "")
+            self._first = Loaded(self._new_classifier(pool), "")
         if self.pool:
             self.pool.read(self._first.task)  # What cannot be read is refused at the start.
 
@@ -115,8 +115,8 @@ class Station:
         case = self._shown.get(key) or next(
             (each for each in (*suggested, *self.known_cases()) if each.key == key), None
         )
-        if case is None:
-            raise InputError("this item is no longer held; reload the page")
+        if case is None or case.is_outdated:
+            raise InputError("this item has changed or is no longer held; reload the page")
         task = self.model.task
         offered = teaching.choices(task, self.marks.waiting())
         label = teaching.checked(task, offered, text)
@@ -212,9 +212,12 @@ class Station:
                 example = teaching.teach(task, mark, self.marks.folder)
             self.marks.learned(mark, version_of(path), example)
 
+    def _new_classifier(self, pool: Request) -> Classification:
+        return Classification(pool.suited(ClassifierModel(false_alarm_rate=self.file.rate)))
+
     def _create(self, marks: list[Mark]) -> None:
         assert self.pool is not None
-        task = Classification(self.pool.request.suited(ClassifierModel()))
+        task = self._new_classifier(self.pool.request)
         # The whole pool shows what each column is, as a few labelled rows cannot.
         assigned = pool.assigned if isinstance(pool := self.pool.read(task), Rows) else {}
         task.learn(teaching.batch_of(task, marks, self.marks.folder, assigned), Addition())
