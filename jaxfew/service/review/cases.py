@@ -137,5 +137,5 @@ def _in_words(task: Task[Any], answer: Answers) -> str:
     passed = round((1 - float(facts["p_value"])) * (count + 1))
     good = "good parts" if isinstance(task.model, TakesFiles) else "good examples"
     if passed <= 0:
-        return f"No stranger than any of the {count:,} {good}."
+        return f"Entirely ordinary beside the {count:,} {good}."
     return f"Stranger than {'all' if passed >= count else f'{passed:,} of the'} {count:,} {good}."
