@@ -77,10 +77,13 @@ def serving(pool=None, token=None, **options):
 
 
 @contextlib.contextmanager
-def process(*options):
-    command = [sys.executable, "-m", "jaxfew", "serve", "model", "--port", "0", *options]
+def started(command):
     with subprocess.Popen(command, stderr=subprocess.PIPE, encoding="utf-8") as running:
         try:
             yield running, next(line for line in running.stderr if "Serving" in line).split()[-1]
         finally:
             running.terminate()
+
+
+def process(*options):
+    return started([sys.executable, "-m", "jaxfew", "serve", "model", "--port", "0", *options])

@@ -1,3 +1,4 @@
+import contextlib
 import importlib
 import inspect
 import os
@@ -14,6 +15,7 @@ from PIL import Image
 
 from benchmarks import page
 from benchmarks.core import functions
+from tests import servers
 from tests.pictures import cloth, fill_folder
 from tests.weights import save_tiny_dino
 
@@ -64,9 +66,21 @@ def lay_out_a_users_files(rng):
     Image.fromarray(np.pad(np.ones((80, 80), bool), ((0, 400), (0, 560)))).save("label.png")
 
 
+@pytest.fixture
+def second_terminal():
+    """Starts a server, which runs until the next one starts or the test ends."""
+    with contextlib.ExitStack() as running:
+
+        def start(line):
+            running.close()
+            running.enter_context(servers.started(["bash", "-c", f"exec {line}"]))
+
+        yield start
+
+
 @pytest.mark.parametrize("name", blocks("sh"))
 @pytest.mark.slow
-def test_the_shell_blocks_of_a_page_run(name, tmp_path, monkeypatch, rng):
+def test_the_shell_blocks_of_a_page_run(name, tmp_path, monkeypatch, rng, second_terminal):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
@@ -75,6 +89,8 @@ def test_the_shell_blocks_of_a_page_run(name, tmp_path, monkeypatch, rng):
         if line.startswith(("make ", "pip ")):  # These set up environments, so CI runs them itself.
             command = line.split("#")[0].strip()
             assert any(command in path.read_text("utf-8") for path in ROOT.glob(".ci/*"))
+        elif line.startswith("jaxfew serve"):
+            second_terminal(line)
         else:
             done = subprocess.run(["bash", "-o", "pipefail", "-c", line], capture_output=True)
             assert done.returncode == 0, (line, done.stderr)

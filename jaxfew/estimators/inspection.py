@@ -36,6 +36,8 @@ class Inspection:
     ignored: np.ndarray | None = None
     matches: list[Match] = dataclasses.field(default_factory=list)
     """The nearest good patch to the worst patch in each of the first three boxes."""
+    signature: np.ndarray | None = None
+    """A summary of the image, by which `DefectDetector.nearest` compares it with others."""
 
     @functools.cached_property
     def _regions(self) -> list[tuple[slice, slice]]:

@@ -34,7 +34,7 @@ def beside_file(
         pictures = [("this item", images.encode(photo)), ("its map", maps.overlay(photo, found))]
         if found.matches:
             close_ups = [*maps.beside_good_patches(model.preview(path, 640), found, known)]
-        near = [found.matches[0].image] if found.matches else model.nearest(path, 1).tolist()
+        near = model.nearest(found, 1)
     else:
         pictures = [("this item", images.encode(model.preview(path, side or 160)))]
         learner = cast(TableEstimator[Any], model.learner)

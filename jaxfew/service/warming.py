@@ -10,6 +10,7 @@ from PIL import Image
 from jaxfew.errors import InputError
 from jaxfew.estimators.base import TakesFiles
 from jaxfew.estimators.defects.estimator import DefectModel
+from jaxfew.estimators.inspection import Inspection
 from jaxfew.estimators.tables.estimator import TableEstimator
 from jaxfew.readers.roles import named
 from jaxfew.service import records
@@ -34,10 +35,12 @@ def warm(task: Task[Any]) -> None:
 def _warm_files(task: Task[Any], model: TakesFiles[Any]) -> None:
     for backbone in model.backbones:
         backbone.network()
-    task.predict(Files(Listing(Path(), [])))
+    task.predict(nothing := Files(Listing(Path(), [])))
     # A thumbnail has the proportions of the photos, which decide what is compiled.
     photo: Image.Image = Image.open(io.BytesIO(model.thumbnails_.jpeg(0)))
     if isinstance(model, DefectModel) and (crop := model.state.crop):
         photo = photo.resize(crop[2:])
     with contextlib.suppress(InputError):  # A model of videos takes no photo.
-        task.answer_files([task.look(cast(Any, photo))], Files(Listing(Path(), [])))
+        task.answer_files([look := task.look(cast(Any, photo))], nothing)
+        if isinstance(look, Inspection):
+            look.heat_map()  # It imports what the boxes around a flaw need.

@@ -190,9 +190,12 @@ class DefectModel(TakesFiles[DefectState], Judging[DefectState]):
         )
 
     def nearest(self, item: Any, count: int) -> np.ndarray:
-        """The numbers of the training images that it resembles most."""
-        own = signature((state := self.state).patches(item))[None]
-        return np.argsort(squared_distances(own, state.signatures)[0], kind="stable")[:count]
+        """The numbers of the training images that an image, or its inspection, resembles most."""
+        state = self.state
+        own: Any = (
+            item.signature if isinstance(item, Inspection) else signature(state.patches(item))
+        )
+        return np.argsort(squared_distances(own[None], state.signatures)[0], kind="stable")[:count]
 
     def preview(self, item: Any, side: int) -> np.ndarray:
         return preview(item, side, self.state.tones)

@@ -13,6 +13,7 @@ from jaxfew.estimators.defects.known_flaws import KnownFlaws, Likeness, unlike
 from jaxfew.estimators.defects.layout import Layouts
 from jaxfew.estimators.defects.matching import Matcher, NearestPatch, Novelty
 from jaxfew.estimators.defects.memory_bank import CalibrationPatches, MemoryBank, most_novel
+from jaxfew.estimators.defects.parts import signature
 from jaxfew.estimators.inspection import Inspection, Match
 from jaxfew.estimators.threshold import Threshold
 from jaxfew.features.dino_patches import DinoPatches, Focus
@@ -131,7 +132,8 @@ class DefectState:
         shown = np.append(scores, 0)[patches.shown]
         result = Inspection(shown, patches.area, patches.shape, threshold, whole, self.ignored)
         worst = (patches.shown[at] for at in result.peaks[:_MOST_MATCHES])
-        return dataclasses.replace(result, matches=[self._match(patches.rows[at]) for at in worst])
+        matches = [self._match(patches.rows[at]) for at in worst]
+        return dataclasses.replace(result, matches=matches, signature=signature(patches))
 
     def _match(self, row: np.ndarray) -> Match:
         """Of the patches whose place is known, if there are any."""

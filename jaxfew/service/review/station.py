@@ -192,7 +192,9 @@ class Station:
             if self._stopped or not (due := self._due()):
                 return False
             is_new = not (self.model.version or self.file.path.exists())
-            self.progress = Progress(f"Updating the model, with {len(due):,} to go")
+            self.progress = Progress(
+                "Updating the model" + f" ({len(due):,} marks)" * (len(due) > 1)
+            )
             try:
                 with noting_warnings():
                     self._create(due) if is_new else self._learn(due[0])
