@@ -10,7 +10,7 @@ from jaxfew import store
 from jaxfew.service.review.recent import KEPT
 from jaxfew.store.files import locked
 from tests.pictures import cloth, save
-from tests.servers import parts, process, serving
+from tests.servers import parts, process, serving, until
 
 
 def names():
@@ -87,6 +87,19 @@ def test_a_mark_waits_for_another_editor(detector, run):
             run("add", "model", "first.csv")
         client.page()
     assert names()[20:] == ["P100", "P102"]
+
+
+def test_a_mark_that_cannot_be_learned_stays_until_it_can_or_is_discarded(detector):
+    with serving("pool.csv") as client:
+        keys = client.cards()
+        os.rename("model", "away")
+        until(lambda: client.get("/health").json()["problem"])
+        for name in ("P100", "P102"):
+            assert f"not follow marking {name}" in client.act("mark", key=keys[name], label="good")
+        assert "marking P100" not in client.act("undo", key=keys["P100"])
+        os.rename("away", "model")
+        until(lambda: names()[20:] == ["P102"])
+        assert "could not follow" not in client.page() and "P100" in client.cards()
 
 
 @pytest.mark.slow

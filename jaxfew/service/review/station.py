@@ -43,10 +43,10 @@ class Progress(NamedTuple):
 
 
 class Problem(NamedTuple):
-    """Why a mark could not be learned by this version of the model."""
+    """Why a mark could not be learned while this model was in use."""
 
     mark: Mark
-    version: str
+    model: Loaded
     cause: str
 
 
@@ -182,10 +182,10 @@ class Station:
 
     def _due(self) -> list[Mark]:
         """A label that failed is tried again on the next model."""
-        version = self.model.version
-        failed = {p.mark.key for p in self.failures() if p.version == version or not p.mark.label}
+        model = self.model
+        failed = {p.mark.key for p in self.failures() if p.model is model or not p.mark.label}
         due = [mark for mark in self.marks.waiting() if mark.key not in failed]
-        return due if version or len({mark.label for mark in due}) > 1 else []
+        return due if model.version or len({mark.label for mark in due}) > 1 else []
 
     def _learn_next(self) -> bool:
         with self._learning:
@@ -201,8 +201,7 @@ class Station:
             except Exception as error:
                 if not isinstance(error, InputError | OSError):
                     _log.exception("a mark could not be learned")
-                mark = due[-is_new]
-                failed = Problem(mark, self.model.version, str(error))
+                failed = Problem(due[-1] if is_new else due[0], self.model, str(error))
                 self.problems = {p.mark.key: p for p in (*self.failures(), failed)}
             self.file.refresh(warm)
             take_notes()
