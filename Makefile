@@ -33,7 +33,7 @@ results: $(VENV)/has-benchmarks
 	$(BIN)/python -m benchmarks all --write
 
 priors: $(VENV)/has-benchmarks
-	echo classification novelty regression | xargs -n 1 -P 3 $(BIN)/python -m benchmarks.priors
+	echo classification novelty regression transfer | xargs -n 1 -P 3 $(BIN)/python -m benchmarks.priors
 
 $(VENV)/has-base: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

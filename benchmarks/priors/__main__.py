@@ -7,8 +7,9 @@ import numpy as np
 
 from jaxfew.priors import shipped
 
-# Each is a module of this package, whose `train(progress)` returns a prior with a `network`.
-NAMES = ["novelty", "classification", "regression"]
+# Each is a module of this package, whose `train(progress)` returns a prior with a `network`, or
+# writes its weights itself.
+NAMES = ["novelty", "classification", "regression", "transfer"]
 
 
 def main():
@@ -23,7 +24,8 @@ def main():
 
     for name in parser.parse_args().names:
         prior = importlib.import_module(f"benchmarks.priors.{name}").train(progress)
-        shipped.save(name, prior.network)
+        if prior is not None:
+            shipped.save(name, prior.network)
 
 
 main()

@@ -61,6 +61,8 @@ class Borrower(FittedGP):
     """The positions of those, and of copies among the rows that set the threshold."""
     guesses: np.ndarray | float
     """Without a background, the category that was guessed for each empty one."""
+    mean: float
+    """The prior mean. At the background's label, a strange row is not taken for the target."""
 
     def rows(self, examples: LabelledExamples) -> np.ndarray:
         rows = examples.values.copy()
@@ -350,6 +352,7 @@ class TransferModel(TableEstimator[TransferState], Judging[TransferState]):
             suspects,
             unused,
             guesses,
+            0.0 if background is None else -1.0,
         )
 
     def _screen(self, examples: LabelledExamples, own: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -399,6 +402,7 @@ def _fit_mixture(found: Borrower, problem: _Problem, **options: Any) -> transfer
         found.noise,
         mask=mask,
         support_mask=support_mask,
+        mean=found.mean,
         **options,
     )
     checked(mixture._alone)

@@ -68,7 +68,7 @@ def _roles_with_columns(node: Node) -> Node:
 def _blocks_and_class_novelty(node: Node) -> Node:
     """Format 4 compared patches of one block by a GP, and its classifiers had no prediction sets.
 
-    Their answer "unknown" ignored the labels.
+    Their answer "unknown" ignored the labels, and transfer had a prior mean of 0.
     """
     fields = node.get("fields", {})
     match node.get("type"):
@@ -76,6 +76,8 @@ def _blocks_and_class_novelty(node: Node) -> Node:
             fields |= {"blocks": {"tuple": [fields.pop("block")]}, "shrinking": 1.5}
         case "DefectState":
             fields["matcher"] = _record("AllPatches", kernel=fields.pop("kernel"))
+        case "Borrower":
+            fields["mean"] = 0.0
         case "ClassifierState":
             fields |= {"familiarity": 0.0, "floor": -float("inf"), "conformity": None}
     return node

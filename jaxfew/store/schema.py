@@ -124,7 +124,8 @@ RECORDS: dict[str, tuple[Any, str]] = {
     "RegressionState": (RegressionState, "examples regressors originals"),
     "Borrower": (
         transfer.Borrower,
-        "scaling kernel noise condensed target background tasks support suspects unused guesses",
+        "scaling kernel noise condensed target background tasks support suspects unused guesses "
+        "mean",
     ),
     "TransferState": (
         transfer.TransferState,
@@ -137,7 +138,7 @@ RECORDS: dict[str, tuple[Any, str]] = {
     ),
     "Memory": (MemoryBank, "owners patches views places"),
     "AllPatches": (AllPatches, "kernel"),
-    "NearestPatch": (NearestPatch, "blocks"),
+    "NearestPatch": (NearestPatch, "blocks on_parts"),
     "Weighing": (Weighing, "blocks pools flaws"),
     "Layouts": (Layouts, "words bags scale"),
     "Witnesses": (CalibrationPatches, "images patches trust"),

@@ -34,6 +34,8 @@ class Labels(NamedTuple):
     mask: Bool[Array, " n"]
     y_support: Float[Array, "tasks m"]
     support_mask: Bool[Array, "tasks m"]
+    mean: Scalar
+    """The prior mean of every task."""
 
     @property
     def one_class(self) -> Bool[Array, ""]:
@@ -54,11 +56,12 @@ def grams_of(
 
 
 def labels_of(
-    grams: Grams, y: Array, y_support: Array | None, mask: Array | None, support_mask: Array | None
+    grams: Grams, y: Array, y_support: Array | None, mask: Array | None, support_mask: Array | None, mean: Array | float
 ) -> Labels:
     y_support, support_mask = support_defaults(grams.support, y_support, support_mask)
     mask, dtype = as_mask(mask, len(y)), grams.target.dtype
-    return Labels(jnp.where(mask, y, 0).astype(dtype), mask, y_support.astype(dtype), support_mask)
+    y, y_support = jnp.where(mask, y, 0).astype(dtype), y_support.astype(dtype)
+    return Labels(y, mask, y_support, support_mask, jnp.asarray(mean, dtype))
 
 
 def shared_rows(grams: Grams, labels: Labels) -> Bool[Array, "tasks m"]:
@@ -82,17 +85,20 @@ class LeftOut(NamedTuple):
 class Target(NamedTuple):
     posterior: gp.Posterior
     y: PerRow
+    """The labels less the prior `mean`."""
+    mean: Scalar
     inverse: Float[Array, "n n"]
     inverse_diagonal: PerRow
 
     @classmethod
     def of(cls, grams: Grams, labels: Labels, noise: Array | float) -> Target:
-        posterior = gp.regress_gram(grams.target, labels.y, noise, mask=labels.mask)
+        y = jnp.where(labels.mask, labels.y - labels.mean, 0)
+        posterior = gp.regress_gram(grams.target, y, noise, mask=labels.mask)
         inverse = linalg.lower_gram(posterior._whitener)
-        return cls(posterior, labels.y, inverse, jnp.where(labels.mask, jnp.diagonal(inverse), 1))
+        return cls(posterior, y, labels.mean, inverse, jnp.where(labels.mask, jnp.diagonal(inverse), 1))
 
     def alone(self) -> LeftOut:
-        mean = self.y - self.posterior._weights / self.inverse_diagonal
+        mean = self.mean + self.y - self.posterior._weights / self.inverse_diagonal
         return LeftOut(mean, 1 / self.inverse_diagonal, jnp.zeros((), mean.dtype))
 
 
@@ -125,7 +131,7 @@ class Coupling(NamedTuple):
         diagonal = target.inverse_diagonal + matmul(self.influence**2, rho**2 * gains)
         fit = jnp.sum((target.y - rho * self.support_mean) * weights - target.y * alone)
         gain = 0.5 * (jnp.sum(jnp.log(gains)) - self.log_determinant - fit)
-        return LeftOut(target.y - weights / diagonal, 1 / diagonal, gain)
+        return LeftOut(target.mean + target.y - weights / diagonal, 1 / diagonal, gain)
 
 
 def couple(
@@ -139,6 +145,7 @@ def couple(
     """
 
     def one(cross: Array, own: Array, y: Array, mask: Array, rho: Array | None) -> Coupling:
+        y = jnp.where(mask, y - labels.mean, 0)
         whitener = gp.regress_gram(own, y, noise, mask=mask)._whitener
         whitened = matmul(jnp.where(labels.mask[:, None] & mask, cross, 0), whitener.T)
         solved, whitened_labels = matmul(target.inverse, whitened), matmul(whitener, y)

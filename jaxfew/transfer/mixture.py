@@ -29,12 +29,13 @@ class Model(eqx.Module):
     shared: Bool[Array, "tasks m"]
     """Support rows that equal a row of the target. They were left out."""
     left_out_mean: PerRow
-    """At the target's rows. They chose rho and the weights, so the positives' flatter."""
+    """At the target's rows. They chose rho and the weights, so it is optimistic for positives."""
 
     _alone: gp.Posterior
     _chosen: Int[Array, " best"]
     _couplings: Coupling
     _support_mask: Bool[Array, "best m"]
+    _mean: Float[Array, ""]
     _kernel: Kernel | None = None
     _x: Inputs = None
     _x_support: Inputs = None
@@ -44,23 +45,24 @@ class Model(eqx.Module):
         return self._alone.ok & jnp.isfinite(self.left_out_mean).all()
 
 
+def change(coupling: Coupling, rho: Array, cross: Array, own: Array, mask: Array) -> Moments:
+    """What a support task adds to the queries' mean, and takes from their variance."""
+    own = jnp.where(mask[:, None], own, 0)
+    news = matmul(coupling.projection, own) - matmul(coupling.influence.T, cross)
+    return matmul(coupling.coefficients(rho), news), matmul(rho**2 * coupling.gains(rho), news**2)
+
+
 def _moments(model: Model, cross: Array, support_cross: Array, diagonal: Array) -> Moments:
     """`support_cross` has the chosen tasks only."""
     mean, variance = gp.predict_gram(model._alone, cross, diagonal)
     cross = jnp.where(model._alone.mask[:, None], cross, 0)
-
-    def change(coupling: Coupling, rho: Array, own: Array, mask: Array) -> Moments:
-        """What a support task adds to the mean, and takes from the variance."""
-        own = jnp.where(mask[:, None], own, 0)
-        news = matmul(coupling.projection, own) - matmul(coupling.influence.T, cross)
-        return matmul(coupling.coefficients(rho), news), matmul(
-            rho**2 * coupling.gains(rho), news**2
-        )
-
     rho, weight = model.rho[model._chosen], model.weight[model._chosen]
-    added, taken = jax.vmap(change)(model._couplings, rho, support_cross, model._support_mask)
+    added, taken = jax.vmap(change, (0, 0, None, 0, 0))(
+        model._couplings, rho, cross, support_cross, model._support_mask
+    )
     shift = matmul(weight, added)
-    return mean + shift, jnp.maximum(variance + matmul(weight, added**2 - taken) - shift**2, 0)
+    variance = jnp.maximum(variance + matmul(weight, added**2 - taken) - shift**2, 0)
+    return model._mean + mean + shift, variance
 
 
 @compiled

@@ -6,26 +6,31 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from jaxfew import optimize
 from jaxfew.transfer.coupling import Scalar
 
 # Losses change fastest near 1, where the tasks become one.
 _PROBES = (0.0, 0.25, 0.5, 0.72, 0.87, 0.95, 0.985, 1.0)
+_STEPS = 6
 _GOLDEN = (5**0.5 - 1) / 2
 
 
 def by_gradient(loss: Callable[[Scalar], Scalar], dtype: jnp.dtype) -> tuple[Scalar, Scalar]:
-    """L-BFGS between the neighbours of the best probe. Probes guard against local optima."""
+    """Secant steps on the slope, around the best probe. Probes guard against local optima."""
     probes = jnp.array(_PROBES, dtype)
-    best = jnp.argmin(jax.vmap(loss)(probes))
-    low, high = probes[jnp.maximum(best - 1, 0)], probes[jnp.minimum(best + 1, len(probes) - 1)]
+    at = jnp.argmin(jax.vmap(loss)(probes))
+    low, high = probes[jnp.maximum(at - 1, 0)], probes[jnp.minimum(at + 1, len(probes) - 1)]
 
-    def within(fraction: Scalar) -> Scalar:
-        return low * (1 - fraction) + high * fraction
+    def step(_: Array, state: tuple[Scalar, ...]) -> tuple[Scalar, ...]:
+        low, high, trial, last, last_slope, best, least = state
+        value, slope = jax.value_and_grad(loss)(trial)
+        low, high = jnp.where(slope < 0, trial, low), jnp.where(slope < 0, high, trial)
+        root = trial - slope * (trial - last) / (slope - last_slope)
+        after = jnp.where((low < root) & (root < high), root, (low + high) / 2)
+        best = jnp.where(value < least, trial, best)
+        return low, high, after, trial, slope, best, jnp.fmin(value, least)
 
-    start = optimize.Unit((probes[best] - low) / (high - low))
-    result = optimize.minimize(lambda t: loss(within(t)), start, max_steps=6, tolerance=1e-4)
-    return within(result.params), result.loss
+    start = low, high, probes[at], probes[at], 0 * low, probes[at], jnp.inf + low
+    return jax.lax.fori_loop(0, _STEPS, step, start)[-2:]
 
 
 def golden_section(

@@ -1,7 +1,8 @@
 """Fit each support task's rho, and decide how much to trust it (thesis 3.4.3)."""
 
 import dataclasses
-from typing import Any
+import functools
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -36,6 +37,77 @@ def _without_shared(grams: Grams, labels: Labels) -> tuple[Labels, Array]:
     return labels._replace(support_mask=labels.support_mask & ~shared), shared
 
 
+def _loss(criterion: Criterion, labels: Labels, left_out: LeftOut) -> Array:
+    """Without a background there is nothing to rank, and only the evidence speaks."""
+    ranked = criteria.by_name(criterion)(left_out, labels.y, labels.mask)
+    return jnp.where(labels.one_class, -left_out.log_evidence_gain, ranked)
+
+
+def _each_left_out(target: Target, couplings: Coupling, rho: PerTask) -> LeftOut:
+    return jax.vmap(lambda coupling, value: coupling.left_out(target, value))(couplings, rho)
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _at_best_rho(
+    criterion: Criterion, target: Target, grams: Grams, labels: Labels, noise: Array
+) -> tuple[PerTask, Coupling]:
+    method = search.golden_section if criterion in criteria.STEPWISE else search.by_gradient
+
+    def find(own: Coupling) -> Array:
+        return method(lambda rho: _loss(criterion, labels, own.left_out(target, rho)), noise.dtype)[0]
+
+    couplings = couple(target, grams, labels, noise)
+    return jax.vmap(find)(couplings), couplings
+
+
+@_at_best_rho.defjvp
+def _at_best_rho_jvp(criterion: Criterion, primals: Any, tangents: Any) -> tuple[Any, Any]:
+    """Inside (0, 1), rho moves so that its slope stays 0. Cholesky factors replace `eigh`."""
+    rho, couplings = _at_best_rho(criterion, *primals)
+
+    def total(rho: PerTask, target: Target, labels: Labels, couplings: Coupling) -> Array:
+        left_out = _each_left_out(target, couplings, rho)
+        return jax.vmap(functools.partial(_loss, criterion, labels))(left_out).sum()
+
+    def slope_at(value: PerTask) -> PerTask:
+        return jax.grad(total)(value, primals[0], primals[2], couplings)
+
+    curvature = jax.jvp(slope_at, (rho,), (jnp.ones_like(rho),))[1]
+    moves = (rho > 0) & (rho < 1) & (curvature > 0)
+
+    def near(*problem: Any) -> tuple[PerTask, Coupling]:
+        slope = jax.grad(lambda own: total(own, problem[0], problem[2], couple(*problem, own)))(rho)
+        tilt = jnp.where(moves, slope - jax.lax.stop_gradient(slope), 0)
+        moved = rho - tilt / jnp.where(moves, curvature, 1)
+        return moved, couple(*problem, moved)
+
+    return jax.jvp(near, primals, tangents)
+
+
+class Appraisal(NamedTuple):
+    """All that is known about the support tasks before they are weighed."""
+
+    target: Target
+    couplings: Coupling
+    rho: PerTask
+    left_out: LeftOut
+    statistics: weighting.Statistics
+
+    @classmethod
+    def of(
+        cls, grams: Grams, labels: Labels, noise: Any, rho: PerTask | None, criterion: Criterion
+    ) -> Self:
+        target, noise = Target.of(grams, labels, noise), jnp.asarray(noise, grams.target.dtype)
+        if rho is None:
+            rho, couplings = _at_best_rho(criterion, target, grams, labels, noise)
+        else:
+            couplings = couple(target, grams, labels, noise, rho)
+        rho = jnp.where(labels.support_mask.any(axis=1), rho, 0)
+        left_out = _each_left_out(target, couplings, rho)
+        found = weighting.statistics(left_out, target.alone(), couplings.support_mean, rho, labels)
+        return cls(target, couplings, rho, left_out, found)
+
+
 @compiled
 def fit_gram(
     grams: Grams,
@@ -45,45 +117,31 @@ def fit_gram(
     y_support: Array | None = None,
     mask: Array | None = None,
     support_mask: Array | None = None,
+    mean: Array | float = 0.0,
     rho: Array | float | None = None,
     weight: Array | None = None,
     criterion: Criterion = "pairwise",
     best: int = 10,
 ) -> Model:
     """`fit` on Gram blocks. Predict from it with `predict_gram`."""
-    judge = criteria.by_name(criterion)
-    labels, shared = _without_shared(grams, labels_of(grams, y, y_support, mask, support_mask))
-    target, dtype = Target.of(grams, labels, noise), grams.target.dtype
-    fixed = None if rho is None else _per_task(rho, grams)
-    couplings = couple(target, grams, labels, noise, fixed)
-
-    def loss_of(left_out: LeftOut) -> Array:
-        # Without a background there is nothing to rank, and only the evidence speaks.
-        return jnp.where(
-            labels.one_class, -left_out.log_evidence_gain, judge(left_out, labels.y, labels.mask)
-        )
-
-    def find(coupling: Coupling) -> Array:
-        method = search.golden_section if criterion in criteria.STEPWISE else search.by_gradient
-        return method(lambda value: loss_of(coupling.left_out(target, value)), dtype)[0]
-
-    usable = labels.support_mask.any(axis=1)
-    rho = jnp.where(usable, jax.vmap(find)(couplings) if fixed is None else fixed, 0)
-    left_out = jax.vmap(lambda coupling, value: coupling.left_out(target, value))(couplings, rho)
-    alone = target.alone()
-    loss, count = jax.vmap(loss_of)(left_out), min(best, len(rho))
+    labels = labels_of(grams, y, y_support, mask, support_mask, mean)
+    labels, shared = _without_shared(grams, labels)
+    fixed, usable = None if rho is None else _per_task(rho, grams), labels.support_mask.any(axis=1)
+    target, couplings, rho, left_out, found = Appraisal.of(grams, labels, noise, fixed, criterion)
+    loss = jax.vmap(functools.partial(_loss, criterion, labels))(left_out)
+    alone, count = target.alone(), min(best, len(rho))
     if weight is None and (best == 1 or fixed is not None):
         # An equal share for each of the best, so that rho = 1 is pooling.
         order = jnp.where(usable, -jax.lax.stop_gradient(loss), -jnp.inf)
         picked = usable & (jnp.argsort(jnp.argsort(-order)) < count)
         weight = picked / jnp.maximum(picked.sum(), 1)
     elif weight is None:
-        weight = weighting.trust(left_out, alone, labels, usable & (rho > 0), count)
+        weight = weighting.trust(found, left_out.log_evidence_gain, labels, rho > 0, count)
     weight = _per_task(weight, grams)
     chosen = jax.lax.top_k(weight, count)[1]
-    mean = alone.mean + matmul(weight[chosen], left_out.mean[chosen] - alone.mean)
-    kept = take_rows(couplings, chosen), labels.support_mask[chosen]
-    return Model(rho, weight, loss, shared, mean, target.posterior, chosen, *kept)
+    mixed = alone.mean + matmul(weight[chosen], left_out.mean[chosen] - alone.mean)
+    kept = take_rows(couplings, chosen), labels.support_mask[chosen], labels.mean
+    return Model(rho, weight, loss, shared, mixed, target.posterior, chosen, *kept)
 
 
 @compiled
@@ -97,12 +155,15 @@ def fit(
     y_support: Array | None = None,
     mask: Array | None = None,
     support_mask: Array | None = None,
+    mean: Array | float = 0.0,
     rho: Array | float | None = None,
     weight: Array | None = None,
     criterion: Criterion = "pairwise",
     best: int = 10,
 ) -> Model:
     """Learn a target task with the help of whichever support tasks resemble it.
+
+    The result can be differentiated. A fitted rho follows its minimum as the inputs change.
 
     Args:
         kernel: The covariance within a task.
@@ -115,8 +176,10 @@ def fit(
             background serves every task (3.4.2.1).
         mask: False for padding among the target's rows.
         support_mask: False for padding, so that tasks may differ in size.
+        mean: The prior mean of all tasks. The thesis has 0, under which a row that is unlike
+            everything outscores the background. With a background, -1 avoids that.
         rho: Fixes the correlations, instead of fitting them. The `best` tasks then get
-            equal weights, and the result can be differentiated.
+            equal weights.
         weight: Fixes the weights. At most `best` of them may be above zero.
         criterion: See `transfer.criteria`. Smooth ones are fitted by gradient. The step
             functions "average_precision" and "auc" use golden-section search.
@@ -138,6 +201,7 @@ def fit(
         y_support=y_support,
         mask=mask,
         support_mask=support_mask,
+        mean=mean,
         rho=rho,
         weight=weight,
         criterion=criterion,
@@ -159,7 +223,7 @@ def left_out_loss(
 ) -> PerTask:
     """What `fit` minimises, for each task at its `rho`. It is differentiable in everything.
 
-    The options are `y_support`, `mask`, `support_mask` and `criterion`, as for `fit`.
+    The options are `y_support`, `mask`, `support_mask`, `mean` and `criterion`, as for `fit`.
     """
     return fit(kernel, x, y, x_support, noise, rho=rho, **options).loss  # type: ignore[arg-type]
 

@@ -73,7 +73,7 @@ def _banked(number: int, view: int, found: Patches) -> MemoryBank:
 
 def _matcher_for(patcher: Patcher, found: Patches) -> Matcher:
     if isinstance(patcher, DinoPatches):
-        return NearestPatch(len(patcher.blocks))
+        return NearestPatch(len(patcher.blocks), patcher.focus is not None)
     phased = isinstance(patcher, RopeBlocks) and patcher.period is not None
     return AllPatches(for_patches(found.rows, phased))
 

@@ -88,12 +88,15 @@ class NearestPatch(Matcher):
     """For DINOv2's blocks, where one neighbour ranks flaws better than a GP on many does."""
 
     blocks: int
+    on_parts: bool = False
+    """Parts are enlarged to fill the patches, so their flaws cover more than a surface's do."""
     most, pool, patches_per_flaw = 4096, 4096, CANDIDATES
 
     @property
     def weighing(self) -> Weighing:
         blocks = np.full(self.blocks, 1 / self.blocks)
-        return Weighing(blocks, np.array([0.35, 0.35, 0.3]), np.array(0.8))
+        pools = [0.1, 0.15, 0.75] if self.on_parts else [0.65, 0.25, 0.1]
+        return Weighing(blocks, np.array(pools), np.array(0.8))
 
     def choose(
         self, patches: np.ndarray, owners: np.ndarray, real: np.ndarray, most: int
