@@ -67,7 +67,7 @@ def even_parts(total: int, most: int) -> tuple[int, int]:
 
 
 def map_chunks[T](function: Callable[[Any], T], rows: PyTree[Array], size: int) -> T:
-    """Apply a function of many rows to at most `size` rows at a time.
+    """Apply a `function` of many `rows` to at most `size` of them at a time.
 
     The function is traced once, and the input is not copied: the last chunk overlaps
     the one before it.

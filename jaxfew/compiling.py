@@ -19,6 +19,7 @@ from jaxfew.batching import on_cpu
 
 _TINY_ARRAY, _TINY_WORK = 2**13, 2**21
 _MOST_PROGRAMS = 128
+_DATA = {"x", "y", "labels", "mask", "pool", "queries", "anomalies", "scores", "predicted"}
 
 with jax.core.eval_context():
     _NO_TRACE = find_top_trace(())
@@ -59,6 +60,22 @@ def as_array(leaf: Any) -> Any:
     return leaf.__array__() if foreign else leaf
 
 
+def require_arrays(**arguments: Any) -> None:
+    """Explain the usual mistakes with data: text in the place of numbers, and Python lists."""
+    for name, value in arguments.items():
+        if name not in _DATA:
+            continue
+        leaves = [*map(as_array, jax.tree.leaves(value))]
+        kinds = {each.dtype.kind for each in leaves if hasattr(each, "dtype")}
+        if kinds & set("OSTU") or any(isinstance(each, str) for each in leaves):
+            raise TypeError(
+                f"{name} must hold numbers; number classes from 0 with "
+                "numpy.unique(labels, return_inverse=True), or use jaxfew.estimators for text"
+            ) from None
+        if isinstance(value, list | tuple) and not kinds:
+            raise TypeError(f"{name} must be an array; convert a list with jnp.asarray") from None
+
+
 def _split(tree: PyTree, is_traced: Callable[[Any], bool]) -> tuple[_Frame, list[Any]]:
     leaves, structure = jax.tree.flatten(tree)
     leaves = [*map(as_array, leaves)]
@@ -68,7 +85,10 @@ def _split(tree: PyTree, is_traced: Callable[[Any], bool]) -> tuple[_Frame, list
 
 
 def _is_tiny(arrays: list[Any]) -> bool:
-    """Work grows with the rows times all numbers. Images are too large, as they come in crowds."""
+    """Whether compiling would take far longer than the work, which grows with rows times numbers.
+
+    Images never count as tiny: their functions are called many times, so they are always optimised.
+    """
     shapes = [getattr(each, "shape", ()) for each in arrays]
     longest = max((shape[0] for shape in shapes if shape), default=1)
     sizes = [math.prod(shape) for shape in shapes]
@@ -160,9 +180,13 @@ def compiled[**P, T](function: Callable[P, T]) -> Callable[P, T]:
     @functools.wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> T:
         frame, arrays = _split((args, kwargs), _is_number)
-        if _is_plain_call():
-            return _program(flat, name, frame, _kinds(arrays))(arrays)
-        frame, arrays = jitted(frame, arrays)
+        try:
+            if _is_plain_call():
+                return _program(flat, name, frame, _kinds(arrays))(arrays)
+            frame, arrays = jitted(frame, arrays)
+        except AssertionError, AttributeError, TypeError:
+            require_arrays(**dict(zip(function.__code__.co_varnames, args, strict=False)) | kwargs)
+            raise
         return frame.filled(arrays)
 
     return call

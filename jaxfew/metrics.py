@@ -1,7 +1,9 @@
 """Evaluation measures (thesis 5.1) that work under `jit` and `vmap`.
 
-Ties are treated as in scikit-learn. Binary labels are positive where they exceed zero,
-so 0/1, -1/+1 and booleans all work. An undefined measure, or a NaN score, gives NaN.
+`labels` and `truth` are the true answers, and `scores` and `predicted` are a model's. Binary labels
+are positive where they exceed zero, so 0/1, -1/+1 and Booleans all work. Other labels run from 0 to
+`classes` - 1. `mask` is false for padding. Ties are treated as in scikit-learn. An undefined
+measure, or a NaN score, gives NaN.
 """
 
 from typing import Any
@@ -38,7 +40,7 @@ def _mean_over(values: Array, positive: Array, scores: Array, kept: Array) -> Fl
 def roc_auc(
     labels: Real[Any, " n"], scores: Real[Any, " n"], mask: Mask = None
 ) -> Float[Array, ""]:
-    """The area under the ROC curve: how often a positive outscores a negative.
+    """Return the area under the ROC curve, which is how often a positive outscores a negative.
 
     Examples:
         >>> float(roc_auc(jnp.array([0, 0, 1, 1]), jnp.array([0.1, 0.4, 0.4, 0.8])))
@@ -54,7 +56,9 @@ def roc_auc(
 def binned_auc(
     positives: Real[Any, " bins"], negatives: Real[Any, " bins"], limit: Array | float = 1.0
 ) -> Float[Array, ""]:
-    """`roc_auc` from two histograms of scores: the mean hit rate up to a false-alarm `limit`.
+    """Return `roc_auc` from histograms of the scores of `positives` and of `negatives`.
+
+    With a `limit` below 1, it is the mean hit rate up to that false-alarm rate.
 
     Examples:
         >>> float(binned_auc(jnp.array([0, 1, 1]), jnp.array([1, 1, 0])))
@@ -72,7 +76,7 @@ def binned_auc(
 def average_precision(
     labels: Real[Any, " n"], scores: Real[Any, " n"], mask: Mask = None
 ) -> Float[Array, ""]:
-    """The mean, over positives, of the precision with the threshold at their score."""
+    """Return the mean, over the positives, of the precision with the threshold at their score."""
     kept = _kept(labels, scores, mask)
     positive = kept & (labels > 0)
     hits = positive.sum() - _count_below(scores, positive, "left")
@@ -84,7 +88,7 @@ def average_precision(
 def confusion_matrix(
     labels: Int[Any, " n"], predicted: Int[Any, " n"], classes: int, mask: Mask = None
 ) -> Int[Array, "classes classes"]:
-    """Counts with a row per true class and a column per predicted class, from 0."""
+    """Count the examples, with a row for each true class and a column for each predicted one."""
     kept = _kept(labels, predicted, mask) & (labels >= 0) & (predicted >= 0)
     counts = jnp.zeros((classes, classes), int)
     return counts.at[labels.astype(int), predicted.astype(int)].add(kept.astype(int), mode="drop")
@@ -94,7 +98,7 @@ def confusion_matrix(
 def overall_recognition_rate(
     labels: Int[Any, " n"], predicted: Int[Any, " n"], mask: Mask = None
 ) -> Float[Array, ""]:
-    """The fraction of examples that are classified correctly."""
+    """Return the accuracy, which is the fraction of examples that are classified correctly."""
     kept = _kept(labels, predicted, mask)
     return jnp.sum(kept & (labels == predicted)) / kept.sum()
 
@@ -103,7 +107,7 @@ def overall_recognition_rate(
 def average_recognition_rate(
     labels: Int[Any, " n"], predicted: Int[Any, " n"], classes: int, mask: Mask = None
 ) -> Float[Array, ""]:
-    """The mean of the recognition rates of the classes that occur in `labels`."""
+    """Return the balanced accuracy: the mean recall of the classes that occur in `labels`."""
     hits = jnp.diagonal(confusion_matrix(labels, predicted, classes, mask))
     return jnp.nanmean(hits / jnp.diagonal(confusion_matrix(labels, labels, classes, mask)))
 
@@ -112,7 +116,7 @@ def average_recognition_rate(
 def log_loss(
     labels: Int[Any, " n"], log_probabilities: Float[Any, "n classes"], mask: Mask = None
 ) -> Float[Array, ""]:
-    """The mean of minus the log probability of each example's own class.
+    """Return the mean of minus each example's entry in `log_probabilities` for its own class.
 
     It is NaN if an entry is above 0, as happens when probabilities are passed.
     """
@@ -126,7 +130,7 @@ def log_loss(
 def mean_interval(
     values: Real[Any, "n *rest"], confidence: Array | float = 0.95
 ) -> tuple[Float[Array, "*rest"], Float[Array, "*rest"]]:
-    """The mean over the first axis, and the half width of its Student-t confidence interval.
+    """Return the mean of `values` over their first axis, and the half width of its t interval.
 
     The half width is NaN unless `confidence` is between 0 and 1.
 
@@ -147,11 +151,11 @@ def mean_interval(
 
 
 def root_mean_squared_error(truth: Float[Any, " n"], predicted: Float[Any, " n"]) -> Any:
-    """NumPy input stays in float64, which targets with a large offset need."""
+    """Return sqrt(mean((truth - predicted)^2)). NumPy input stays in float64."""
     return ((truth - predicted) ** 2).mean() ** 0.5
 
 
 def r_squared(truth: Float[Any, " n"], predicted: Float[Any, " n"]) -> Any:
-    """One less the squared error as a share of the truth's variance, or NaN if that is 0."""
+    """Return 1 - mean((truth - predicted)^2) / var(truth), or NaN if the truth is constant."""
     xp, variance = truth.__array_namespace__(), truth.var()
     return 1 - ((truth - predicted) ** 2).mean() / xp.where(variance > 0, variance, xp.nan)

@@ -51,7 +51,7 @@ class Swept:
     grid: bool
 
     def labelled(self) -> tuple[dict[str, Any], dict[str, Any]]:
-        """The results and the coordinates, each by name as a pair of dimensions and values.
+        """Return the results and the coordinates by name, each as a pair of dimensions and values.
 
         Results are named by their place in the pytree, or "value". An axis of keys or of
         anything but plain numbers is numbered from 0.
@@ -68,7 +68,7 @@ class Swept:
         return results, coordinates
 
     def columns(self) -> dict[str, Any]:
-        """A flat array for each axis and result. A vector of results gives one for each entry."""
+        """Return a flat array for each axis and result, or for each entry of a vector result."""
         results, coordinates = self.labelled()
         ticks = [values for _, values in coordinates.values()]
         if self.grid:
@@ -99,24 +99,22 @@ def sweep(
     progress: Callable[[int, int], Any] | None = None,
     **axes: PyTree,
 ) -> Any:
-    """`jax.vmap(function)(*inputs)`, in chunks that are sharded over all devices.
+    """Compute `jax.vmap(function)(*inputs)` in chunks that are sharded over all devices.
 
-    Under `jax.set_mesh`, those are the devices of that mesh. If it has explicit axes, each
-    device runs every task, so leave such a mesh for speed.
-
-    After `jax.distributed.initialize`, call it with the same arguments in every process,
-    and each gets all results. A task that fails gives NaN or a status, and no other is
-    affected. It runs a loop in Python, so it cannot stand under `jit`.
+    Under `jax.set_mesh`, those are the devices of that mesh. If it has explicit axes, each device
+    runs every task, which is slower. After `jax.distributed.initialize`, make the same call in
+    every process, and each gets all results. A task that fails affects no other. The loop over
+    chunks runs in Python, so `sweep` cannot be called under `jit`.
 
     Args:
-        function: Of one task. Whatever all tasks share, it takes from its closure.
-        *inputs: Arrays, keys or pytrees such as kernels, with tasks along the first axis.
-            NumPy arrays reach the devices a chunk at a time.
-        grid: Run every combination. Results then have a leading axis for each input.
-        memory: The bytes that a chunk may take on each device. One task always runs.
-        progress: Called after each chunk, with the tasks done and their total.
-        **axes: Inputs by the names of the function's arguments, in place of `inputs`. The
-            result is then a `Swept`, which keeps those names.
+        function: It runs one task, and takes whatever all tasks share from its closure.
+        *inputs: They are arrays, keys or pytrees such as kernels, with tasks along the first axis.
+            NumPy arrays reach the devices one chunk at a time.
+        grid: If true, every combination is run, and results have a leading axis for each input.
+        memory: A chunk may take this many bytes on each device, but always holds at least one task.
+        progress: It is called after each chunk, with the number of tasks done and their total.
+        **axes: Inputs may instead be given by the names of the function's arguments. The result is
+            then a `Swept`, which keeps those names.
 
     Examples:
         >>> sweep(jnp.multiply, jnp.arange(2), jnp.arange(3), grid=True).tolist()

@@ -86,3 +86,19 @@ def test_frames_and_series_count_as_their_arrays(rng):
     assert sweep(lambda a: 2 * a, a=pd.Series([1, 2])).values.tolist() == [2, 4]
     with pytest.raises(ValueError, match="convert a list"):
         gp.regress(kernel, x.tolist(), x[:, 0])
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda k, x: gp.regress(k, x, [1.0, 2, 3]), "y must be an array"),
+        (lambda k, x: gp.laplace(k, x, y=[1, -1, 1]), "y must be an array"),
+        (lambda k, x: gp.regress(k, [1, 2, 3], x), "x must be an array"),
+        (lambda k, x: gp.classify(k, x, [*"abc"], 3), "labels must hold numbers"),
+        (lambda k, x: gp.classify(k, x, pd.Series([*"abc"]), 3), "labels must hold numbers"),
+        (lambda k, x: gp.one_against_all(np.array([*"abc"]), 3), "labels must hold numbers"),
+    ],
+)
+def test_lists_and_text_get_an_error_that_names_the_argument(call, message):
+    with pytest.raises(TypeError, match=message):
+        call(kernels.Gaussian(), jnp.arange(3.0))

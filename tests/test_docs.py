@@ -118,3 +118,13 @@ def test_every_public_function_has_a_docstring_and_a_timing(package):
     assert not [name for name in names if not getattr(module, name).__doc__]
     untimed = {name for name in names if f"{package}.{name}" not in functions.CALLS}
     assert untimed <= {"field", "near"}  # These only declare.
+
+
+@pytest.mark.parametrize("package", ["active", "gp", "oneclass", "optimize", "readers", "vision"])
+def test_every_parameter_is_described_by_its_function_or_its_package(package):
+    module = importlib.import_module(f"jaxfew.{package}")
+    shared = {"kernel", "x", "y", "key", "labels", *re.findall(r"`(\w+)`", module.__doc__)}
+    for function in filter(inspect.isfunction, map(vars(module).get, module.__all__)):
+        code, words = inspect.unwrap(function).__code__, set(re.findall(r"\w+", function.__doc__))
+        names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+        assert not set(names) - words - shared, function.__name__

@@ -1,4 +1,8 @@
-"""Active learning: which rows of an unlabelled pool would teach a posterior most."""
+"""Active learning: find the rows of an unlabelled `pool` whose labels would teach most.
+
+The `posterior` may be any that has a kernel. `mask` is false for padding and for rows that already
+have a label. Higher scores are better, and a masked row scores -inf.
+"""
 
 from jaxfew.active.batches import choose
 from jaxfew.active.scores import (

@@ -23,20 +23,17 @@ def choose(
     weights: PerRow | None = None,
     mask: Mask | None = None,
 ) -> Int[Array, " count"]:
-    """The positions in the pool to label next, best first, and -1 where no row is left.
+    """Return the positions in the pool to label next, best first, and -1 where no row is left.
 
     A covariance does not depend on the labels, so each choice is a rank-one update of it, which
-    makes similar rows worth less. Copies of a chosen row are passed over. The choice is among 2,048
-    rows, which one pass over a larger pool finds.
+    makes similar rows worth less. Copies of a chosen row are skipped. A pool of more than 2,048
+    rows is first reduced to that many. To start without labels, mask all rows of the posterior.
 
     Args:
-        posterior: Any posterior that has a kernel. With all of its rows masked, it is the prior.
-        pool: The unlabelled rows.
-        count: How many to choose.
-        strategy: One of `STRATEGIES`, which are named after the functions that give their scores.
-            "blend" suits classes, and "variance_reduction" regression.
-        weights: How much each row of the pool matters.
-        mask: False for padding, and for rows that already have a label.
+        count: This many positions are returned.
+        strategy: It names the function that scores the rows. "blend" suits classification, and
+            "variance_reduction" suits regression.
+        weights: They say how much each row of the pool matters, and are equal by default.
 
     Examples:
         >>> from jaxfew import gp, kernels

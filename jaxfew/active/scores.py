@@ -76,14 +76,15 @@ def _score(posterior: gp.Posterior, pool: Inputs, strategy: Strategy, mask: Mask
 
 
 def variance(posterior: gp.Posterior, pool: Inputs, *, mask: Mask | None = None) -> PerRow:
-    """The latent variance at each row. It favours outliers."""
+    """Score each row by its latent variance, which favours outliers."""
     return _score(posterior, pool, "variance", mask)
 
 
 def margin(posterior: gp.Posterior, pool: Inputs, *, mask: Mask | None = None) -> PerRow:
-    """Twice the probability that a row's two highest classes are the other way round.
+    """Score each row by twice the probability that its two best classes are in the wrong order.
 
-    It is 1 where the margin between them is 0. A single output f stands for the classes f and -f.
+    That is 2 Phi(-gap / sqrt(2 (variance + noise))), where gap is the difference of their means. A
+    single output f stands for the two classes f and -f.
     """
     return _score(posterior, pool, "margin", mask)
 
@@ -91,10 +92,10 @@ def margin(posterior: gp.Posterior, pool: Inputs, *, mask: Mask | None = None) -
 def variance_reduction(
     posterior: gp.Posterior, pool: Inputs, *, mask: Mask | None = None
 ) -> PerRow:
-    """By how much a label for each row would lower the pool's mean variance.
+    """Score each row by how much its label would lower the mean variance of the pool.
 
     For row i, that is the mean over the rows j of cov(i, j)^2 / (var(i) + noise). Beyond 2,048
-    rows, so many stand for the pool.
+    rows, the mean is estimated from that many.
     """
     return _score(posterior, pool, "variance_reduction", mask)
 
@@ -102,7 +103,7 @@ def variance_reduction(
 def model_output_change(
     posterior: gp.Posterior, pool: Inputs, *, mask: Mask | None = None
 ) -> PerRow:
-    """How far a label for each row is expected to move the pool's predictions, on average.
+    """Score each row by how far its label is expected to move the pool's predictions.
 
     This is the expected model output change of Freytag, Rodner and Denzler (2014) with the
     absolute loss, for a label that follows the Gaussian predictive distribution.
@@ -111,5 +112,5 @@ def model_output_change(
 
 
 def blend(posterior: gp.Posterior, pool: Inputs, *, mask: Mask | None = None) -> PerRow:
-    """`variance_reduction`, in which each row of the pool counts as much as its `margin`."""
+    """Score each row by `variance_reduction`, with the pool's rows weighted by their `margin`."""
     return _score(posterior, pool, "blend", mask)

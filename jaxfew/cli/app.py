@@ -35,7 +35,7 @@ def predict(
         Path | None, typer.Option(help="A folder for the heat maps of defects.")
     ] = None,
     window: Annotated[
-        float | None, typer.Option(help="Score videos in stretches of so many seconds.")
+        float | None, typer.Option(help="Score videos in stretches of this many seconds.")
     ] = None,
     coverage: Annotated[
         float | None,
@@ -47,7 +47,7 @@ def predict(
     header: arg.Header = None,
     weights: arg.Weights = None,
 ) -> None:
-    """Label each row or file, as CSV on standard output. DATA may be - for paths as they come."""
+    """Write a CSV row with the answer for each row or file. DATA - reads paths from stdin."""
     with command():
         from jaxfew import service
         from jaxfew.service import formats, outputs, predicting, sentences
@@ -145,7 +145,7 @@ def add(
     ] = False,
     confirm: Annotated[
         bool,
-        typer.Option("--confirm", help="The examples are certainly normal, as false alarms are."),
+        typer.Option("--confirm", help="You are sure of these examples, so none is a suspect."),
     ] = False,
     normal: arg.Normal = None,
     sheet: arg.Sheet = None,

@@ -13,7 +13,7 @@ Data = Annotated[
 ]
 Model = Annotated[Path, typer.Argument(help="A file that `jaxfew fit` wrote.")]
 NewModel = Annotated[Path, typer.Option("--output", "-o", help="The model file to write.")]
-Csv = Annotated[Path | None, typer.Option("--output", "-o", help="Write the CSV here instead.")]
+Csv = Annotated[Path | None, typer.Option("--output", "-o", help="Write the CSV to this file.")]
 Sheet = Annotated[str | None, typer.Option(help="The sheet of a workbook, or array of an npz.")]
 Decimal = Annotated[
     Literal[".", ","] | None, typer.Option(help="The decimal mark, if 1,234 could be either.")
@@ -31,7 +31,7 @@ Scale = Annotated[Literal["columns", "shared", "none"] | None, typer.Option(help
 AutoScale = Annotated[Literal["auto", "columns", "shared", "none"], typer.Option(help=SCALE)]
 Label = Annotated[str | None, typer.Option(help="The column that holds the true labels.")]
 Normal = Annotated[str | None, typer.Option(help="The label or subfolder of normal examples.")]
-RATE = "The fraction of normal rows that may be flagged."
+RATE = "The fraction of ordinary examples that may be flagged by mistake."
 Rate = Annotated[float | None, typer.Option(help=f"{RATE} The default is the model's.")]
 NewRate = Annotated[float, typer.Option(help=RATE)]
 Features = Annotated[
@@ -42,7 +42,8 @@ Features = Annotated[
 ]
 Weights = Annotated[str | None, typer.Option(help="DINOv2's folder, or its name on Hugging Face.")]
 Embed = Annotated[
-    bool, typer.Option("--embed-weights", help="Put them in the model, for use offline.")
+    bool,
+    typer.Option("--embed-weights", help="Store DINOv2's weights in the model, for use offline."),
 ]
 Method = Annotated[Literal["gp", "forest"], typer.Option(help="A Gaussian process or a forest.")]
 Report = Annotated[Path | None, typer.Option(help="Write an HTML page about the results.")]

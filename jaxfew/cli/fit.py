@@ -81,13 +81,13 @@ def novelty(
     ] = False,
     window: Annotated[
         int,
-        typer.Option(metavar="ROWS", help="Judge each row with those before it, so many in all."),
+        typer.Option(metavar="ROWS", help="Judge each row within a window of this many rows."),
     ] = 1,
     ordered: Annotated[
         bool | None,
         typer.Option(
             "--ordered/--shuffled",
-            help="Whether the rows are in time order. By default the rows decide.",
+            help="Whether the rows are in time order. By default, that is tested.",
         ),
     ] = None,
     scale: arg.Scale = None,
@@ -184,13 +184,16 @@ def classifier(
     output: arg.NewModel,
     label: arg.Label = None,
     method: arg.Method = "gp",
-    inference: Literal["regression", "laplace", "ep"] = "regression",
+    inference: Annotated[
+        Literal["regression", "laplace", "ep"],
+        typer.Option(help="How the GP is fitted. Regression on the labels is fastest."),
+    ] = "regression",
     balanced: Annotated[
         bool, typer.Option("--balanced", help="Treat all classes as equally common.")
     ] = False,
     false_alarm_rate: Annotated[
         float | None,
-        typer.Option(help="Answer 'unknown' for strange rows, and for this fraction of others."),
+        typer.Option(help="Allow the answer 'unknown', wrongly for this fraction of known rows."),
     ] = None,
     identifier: arg.Identifier = None,
     ignore: arg.Ignore = None,
@@ -204,7 +207,7 @@ def classifier(
     weights: arg.Weights = None,
     embed_weights: arg.Embed = False,
 ) -> None:
-    """Learn classes from a few labelled rows, or a subfolder of images, for each."""
+    """Learn classes from labelled rows, or from a subfolder of images for each class."""
     with command():
         parameters: dict[str, Any] = {"class_weight": "balanced" if balanced else None}
         if method == "forest":
@@ -243,6 +246,7 @@ def regression(
     scale: Annotated[Literal["auto", "columns", "shared"], typer.Option(help=arg.SCALE)] = "auto",
     sheet: arg.Sheet = None,
     decimal: arg.Decimal = None,
+    header: arg.Header = None,
     features: arg.Features = None,
     weights: arg.Weights = None,
     embed_weights: arg.Embed = False,

@@ -76,7 +76,7 @@ class Estimator[State](Model, abc.ABC):
 
     @abc.abstractmethod
     def list_examples(self) -> ExampleList:
-        """Its training examples, with what is known about each."""
+        """Return the training examples, with what is known about each."""
 
     @abc.abstractmethod
     def fit(self, *arguments: Any, **options: Any) -> Self: ...
@@ -92,7 +92,7 @@ class Estimator[State](Model, abc.ABC):
         """Forget the examples at these positions."""
 
     def suggest(self, X: Any, count: int = 10, **options: Any) -> np.ndarray:
-        """The positions in X of the examples to label next, best first.
+        """Return the positions in X of the `count` examples to label next, best first.
 
         They are spread over what the model is unsure about or, before its first fit, over all of
         X. None is known already or a copy of another, so there may be fewer than `count`. The
@@ -151,14 +151,14 @@ class Judging[State](Thresholded[State]):
 
     @abc.abstractmethod
     def judge(self, X: Any) -> Verdicts:
-        """The scores, which of them are beyond the threshold, and the threshold."""
+        """Return the scores, which of them are beyond the threshold, and the threshold."""
 
     def score_samples(self, X: Any) -> np.ndarray:
-        """Higher is more normal or, for transfer, more like the target."""
+        """Return scores. Higher is more normal or, for transfer, more like the target."""
         return self.judge(X).scores
 
     def decision_function(self, X: Any) -> np.ndarray:
-        """`score_samples` less `offset_`: positive for what is normal, or for the target."""
+        """Return `score_samples` minus `offset_`. It is positive for normal or target items."""
         scores, _, offset = self.judge(X)
         return scores - offset
 
@@ -171,7 +171,7 @@ class TakesFiles[State](Estimator[State]):
     @property
     @abc.abstractmethod
     def extensions(self) -> tuple[str, ...]:
-        """Of the files that a folder contributes."""
+        """The extensions of the files that it takes from a folder."""
 
     @property
     @abc.abstractmethod
@@ -180,4 +180,4 @@ class TakesFiles[State](Estimator[State]):
 
     @abc.abstractmethod
     def preview(self, item: Any, side: int) -> np.ndarray:
-        """A picture of an item, at most `side` pixels long."""
+        """Return a picture of an item that is at most `side` pixels long."""

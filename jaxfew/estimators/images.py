@@ -166,42 +166,42 @@ class ImageModel(TakesFiles[ImageState]):
         return self._change(known[kept], thumbnails, lambda each: each.calibrate(rows, **options))
 
     def predict(self, X: Any, *arguments: Any, **options: Any) -> np.ndarray:
-        """The estimator's `predict`, on the images' features."""
+        """Call the estimator's `predict` on the images' features."""
         return self._on_features("predict", X, *arguments, **options)
 
     @_if_estimator_has
     def predict_proba(self, X: Any) -> np.ndarray:
-        """The estimator's `predict_proba`, on the images' features."""
+        """Call the estimator's `predict_proba` on the images' features."""
         return self._on_features("predict_proba", X)
 
     @_if_estimator_has
     def predict_set(self, X: Any, coverage: float = 0.9) -> np.ndarray:
-        """The estimator's `predict_set`, on the images' features."""
+        """Call the estimator's `predict_set` on the images' features."""
         return self._on_features("predict_set", X, coverage)
 
     @_if_estimator_has
     def predict_interval(self, X: Any, coverage: float | None = None) -> np.ndarray:
-        """The estimator's `predict_interval`, on the images' features."""
+        """Call the estimator's `predict_interval` on the images' features."""
         return self._on_features("predict_interval", X, coverage)
 
     @_if_estimator_has
     def decision_function(self, X: Any, *arguments: Any, **options: Any) -> np.ndarray:
-        """The estimator's `decision_function`, on the images' features."""
+        """Call the estimator's `decision_function` on the images' features."""
         return self._on_features("decision_function", X, *arguments, **options)
 
     @_if_estimator_has
     def score_samples(self, X: Any, *arguments: Any, **options: Any) -> np.ndarray:
-        """The estimator's `score_samples`, on the images' features."""
+        """Call the estimator's `score_samples` on the images' features."""
         return self._on_features("score_samples", X, *arguments, **options)
 
     @_if_estimator_has
     def p_values(self, X: Any, *arguments: Any, **options: Any) -> np.ndarray:
-        """The estimator's `p_values`, on the images' features."""
+        """Call the estimator's `p_values` on the images' features."""
         return self._on_features("p_values", X, *arguments, **options)
 
     @_if_estimator_has
     def score(self, X: Any, *arguments: Any, **options: Any) -> float:
-        """The estimator's `score`, on the images' features."""
+        """Call the estimator's `score` on the images' features."""
         return self._on_features("score", X, *arguments, **options)
 
     @_if_estimator_has

@@ -10,7 +10,7 @@ from jaxfew import oneclass
 from jaxfew.common.checks import require_rate
 
 NO_VALUES_SCORE = -1e6  # Filled in, a row without any value would look perfectly typical.
-ALL_CONFIRMED = "confirmed examples do not set the threshold, and this would leave no others"
+ALL_CONFIRMED = "confirmed examples do not set the threshold, so at least one must be unconfirmed"
 
 
 class FewExamplesWarning(UserWarning):

@@ -1,4 +1,11 @@
-"""Gaussian processes (thesis 2.6): fit a posterior, then ask it questions."""
+"""Gaussian processes (thesis 2.6): fit a posterior, and then predict from it.
+
+Throughout the core, `kernel` is the prior covariance and `x` has one row for each example. `y`
+holds the observations, and `labels` holds classes that are numbered from 0. `mask` is false for
+rows that are padding, which change no result. `posterior` is the result of a fit, and `key` is a
+PRNG key. In formulas, K is the Gram matrix of the training rows, and k holds the kernel values
+between them and a query. Numbers such as 2.77 are equations of the thesis.
+"""
 
 from jaxfew.gp.calibration import Link, fit_link, fit_temperature
 from jaxfew.gp.classes import (

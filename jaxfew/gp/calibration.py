@@ -35,9 +35,11 @@ def log_loss(log_probabilities: PerClass, labels: Labels, mask: Mask) -> Float[A
 def fit_temperature(
     posterior: Posterior, labels: Labels, start: Array | float = 1.0, *, optimism: Optimism = 0.0
 ) -> optimize.Result:
-    """The temperature for `predict_classes` that gives left-out rows the least log loss.
+    """Fit the temperature of `predict_classes` by minimising the leave-one-out log loss.
 
-    It has a log-normal prior around `start`, where it stays with one example per class.
+    The temperature has a log-normal prior around `start`, where it stays if each class has one
+    example. `optimism` is subtracted from the left-out means, to allow for a kernel that was tuned
+    on their labels.
     """
     mean, variance = leave_one_out(posterior)
     mean, variance = classes.class_moments(posterior, mean - optimism, variance)
@@ -51,12 +53,13 @@ def fit_temperature(
 
 
 class Link(eqx.Module):
-    """Class probabilities from the means of label regression.
+    """A softmax that turns the means of label regression into class probabilities.
 
-    Those means estimate probabilities, not log odds, so a Gaussian race between them
-    (2.109) is too sure of clear cases and too unsure of close ones. This is a softmax of
-    the means, made logarithmic above `knee` and partly freed of their overall size.
-    Small gaps to the best class count `lead` times. The defaults suit one example a class.
+    Those means estimate probabilities and not log odds, so the probability that a class scores
+    highest (2.109) is too sure of clear cases and too unsure of close ones. The logits are instead
+    arcsinh(m / knee) knee / temperature, where m is a row's centred means, partly divided by their
+    overall size. Small gaps to the best logit count `lead` times. The defaults suit one example for
+    each class.
     """
 
     temperature: Float[Array, ""] = optimize.field(optimize.Positive, default=0.39)
@@ -64,7 +67,7 @@ class Link(eqx.Module):
     lead: Float[Array, ""] = optimize.field(optimize.Positive, default=1.0)
 
     def __call__(self, mean: Float[Array, "m outputs"], real: Mask | None = None) -> PerClass:
-        """Log probabilities. `real` is false for a class that is padding."""
+        """Return log probabilities for `mean`. `real` is false for a class that is padding."""
         mean = classes.per_class(mean)
         real = jnp.ones(mean.shape[1], bool) if real is None else real
         mean = mean - mean.mean(axis=1, keepdims=True, where=real)
@@ -80,7 +83,10 @@ class Link(eqx.Module):
 def fit_link(
     posterior: Posterior, labels: Labels, start: Link | None = None, *, optimism: Optimism = 0.0
 ) -> optimize.Result:
-    """The `Link` that gives left-out rows the least log loss, under a prior around `start`."""
+    """Fit a `Link` by minimising the leave-one-out log loss, under a prior around `start`.
+
+    `optimism` is subtracted from the left-out means, as in `fit_temperature`.
+    """
     mean = leave_one_out(posterior)[0] - optimism
     centre = USUAL_LINK if start is None else jax.tree.leaves(start)
     usual, widths = jnp.array([centre, (0.3, 0.5, 0.4)], mean.dtype)

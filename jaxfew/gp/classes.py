@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from jaxfew.batching import chunk_size, map_chunks
-from jaxfew.compiling import compiled
+from jaxfew.compiling import compiled, require_arrays
 from jaxfew.gp import normal
 from jaxfew.gp.expectation_propagation import ep_gram
 from jaxfew.gp.laplace_approximation import laplace_gram
@@ -28,7 +28,7 @@ _REACH = 5.5  # Standard deviations.
 
 @compiled
 def predict_probability(posterior: Posterior, x: Inputs) -> Float[Array, "m *outputs"]:
-    """p(y = +1) under Laplace or EP, and p(y > 0) under label regression."""
+    """Return p(y = +1) under Laplace or EP, and p(y > 0) under label regression."""
     mean, variance = predict(posterior, x)
     likelihood = posterior.likelihood
     if isinstance(likelihood, GaussianNoise):
@@ -37,10 +37,11 @@ def predict_probability(posterior: Posterior, x: Inputs) -> Float[Array, "m *out
 
 
 def one_against_all(labels: Int[Array, " n"], classes: int) -> Int[Array, "n outputs"]:
-    """+1 in the column of each row's class, and -1 in the others.
+    """Encode labels as +1 in the column of each row's class, and -1 in the others.
 
-    Two classes need only the column of class 1, since the other would mirror it.
+    There is a column for each of the `classes`, except that two classes share that of class 1.
     """
+    require_arrays(labels=labels)
     columns = jnp.arange(1 if classes == 2 else 0, classes)
     return jnp.where(labels[:, None] == columns, 1, -1)
 
@@ -59,7 +60,10 @@ def infer_gram(
     likelihood: Likelihood | None = None,
     mask: Mask | None = None,
 ) -> Posterior:
-    """`regress_gram` with its `noise`, or `laplace_gram` or `ep_gram` with their `likelihood`."""
+    """Fit a posterior on the Gram matrix `gram`, by the kind of `inference` that is named.
+
+    "regression" uses `noise`, and "laplace" and "ep" use `likelihood`.
+    """
     if inference == "regression":
         return regress_gram(gram, y, noise, mask=mask)
     if inference not in ("laplace", "ep"):
@@ -79,9 +83,14 @@ def classify(
     likelihood: Likelihood | None = None,
     mask: Mask | None = None,
 ) -> Posterior:
-    """Fit each of the classes 0, 1, ... against all others, with the joint evidence (2.119).
+    """Fit each class against all the others, with their joint evidence (2.119).
 
-    Regression shares one factor among the classes. Laplace and EP need one for each.
+    Args:
+        classes: The labels run from 0 to `classes` - 1. With any other label, `ok` is false.
+        inference: "regression" on labels of -1 and +1 shares one factorisation among the classes.
+            "laplace" and "ep" need one for each class.
+        noise: The noise variance is used by regression only.
+        likelihood: Laplace and EP use it, and default to `Probit()`.
 
     Examples:
         >>> from jaxfew import gp, kernels
@@ -91,7 +100,8 @@ def classify(
         [0, 1, 2]
     """
     offset = average_label(classes) if inference == "regression" else 0.0
-    y = one_against_all(labels, classes) - offset
+    known = (labels >= 0) & (labels < classes)
+    y = jnp.where(known[:, None], one_against_all(labels, classes) - offset, jnp.nan)
 
     def fit(gram: Square) -> Posterior:
         return infer_gram(gram, y, inference, noise=noise, likelihood=likelihood, mask=mask)
@@ -115,9 +125,11 @@ def _log_highest(mean: Float[Array, " classes"], deviation: Float[Array, " class
 
 @compiled
 def log_probability_highest(mean: PerClass, variance: Float[Array, "m *classes"]) -> PerClass:
-    """The log probability that each of several independent Gaussians is the highest (2.109).
+    """Return the log probability that each of several independent Gaussians is highest (2.109).
 
-    It is a one-dimensional integral, so it is done by quadrature and can be differentiated.
+    Each row of `mean` and `variance` describes the Gaussians of one query. The integral of pdf_c(f)
+    times the product of the other classes' cdf(f) is computed by quadrature, and can be
+    differentiated.
     """
     variance = jnp.broadcast_to(variance.reshape(len(mean), -1), mean.shape)
     deviation = jnp.sqrt(variance + jnp.finfo(mean.dtype).eps ** 2)
@@ -145,6 +157,9 @@ def class_moments(posterior: Posterior, mean: Array, variance: Array) -> tuple[P
 
 @compiled
 def predict_classes(posterior: Posterior, x: Inputs, temperature: Array | float = 1.0) -> PerClass:
-    """The probability that each class scores highest, with deviations times `temperature`."""
+    """Return the probability that each class has the highest latent value.
+
+    The standard deviations are multiplied by `temperature`, which `fit_temperature` finds.
+    """
     mean, variance = class_moments(posterior, *predict(posterior, x))
     return jnp.exp(log_probability_highest(mean, variance * temperature**2))

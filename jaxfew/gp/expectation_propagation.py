@@ -166,7 +166,7 @@ def _ep(gram: Square, y: Vector, likelihood: Likelihood, mask: Mask) -> sites.Ap
 def ep_gram(
     gram: Square, y: Labels, likelihood: Likelihood | None = None, *, mask: Mask | None = None
 ) -> Posterior:
-    """`ep` on a Gram matrix. Predict from it with `predict_gram`."""
+    """Run `ep` with this `likelihood` on the Gram matrix `gram`. Predict with `predict_gram`."""
     return sites.approximate(_ep, gram, y, likelihood or Probit(), mask)
 
 
@@ -179,11 +179,10 @@ def ep(
     *,
     mask: Mask | None = None,
 ) -> Posterior:
-    """Expectation propagation. The arguments are those of `laplace`.
+    """Approximate the posterior by expectation propagation. The arguments are those of `laplace`.
 
-    It is slower than `laplace`, and its probabilities and evidence are closer to the
-    exact ones, most of all when the kernel is large. It needs a likelihood whose logarithm
-    is concave; where it meets one that is not, `ok` is false. So it is for counts in the
-    thousands, unless they are in float64.
+    It is slower than `laplace`, but its probabilities and evidence are closer to the exact ones,
+    most of all when the kernel's variance is large. The logarithm of the `likelihood` must be
+    concave, or else `ok` is false. Counts in the thousands need float64.
     """
     return fit_rows(lambda gram: ep_gram(gram, y, likelihood, mask=mask), kernel, x, mask)

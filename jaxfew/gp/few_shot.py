@@ -64,11 +64,12 @@ def tune_classifier(
     mask: Mask | None = None,
     max_steps: int = 40,
 ) -> tuple[Kernel, Array]:
-    """The kernel and noise for `classify`, tuned under priors around their start.
+    """Return a kernel and a noise for `classify`, tuned under priors around their start.
 
-    Laplace and EP get the kernel times an amplitude, plus a constant, and use the
-    evidence. With `max_steps=0`, which is right for one example per class, the start
-    comes back. The `noise` starts at a tenth of the kernel's variance, unless it is given.
+    `classes`, `inference` and `likelihood` are as in `classify`. Regression minimises a mix of the
+    leave-one-out log loss and the negative evidence. Laplace and EP maximise the evidence, with the
+    kernel times an amplitude, plus a constant. Unless it is given, `noise` starts at a tenth of the
+    kernel's variance. `max_steps=0` returns the start, which is right for one example a class.
     """
     diagonal = kernel.diag(fill_masked(x, mask))
     size = diagonal.mean() if mask is None else masked_mean(diagonal, mask)

@@ -56,20 +56,18 @@ def choose_inducing(
     pool: int = 16_000,
     mask: Mask | None = None,
 ) -> tuple[Int[Array, " count"], Bool[Array, " count"]]:
-    """Row numbers, each with much variance left given those before it, and which are real.
+    """Choose inducing points by pivoted Cholesky, and return their row numbers and a mask.
 
-    Rows that the others already explain up to rounding are never chosen, so there may be
-    fewer than `count`. Pivots come in blocks, which makes the work matrix products.
+    Each row has much variance left, given those before it. Rows that are already explained up to
+    rounding are never chosen, and the mask is false for the places that stay unfilled.
 
     Args:
-        kernel: The prior covariance.
-        x: One row per example.
-        count: How many to choose, at most.
-        key: With one, candidates are drawn in proportion to their variance, from at most
-            `pool` random rows, which follows the data's density. Without, they include
-            those with most variance among all rows, which covers every outlier.
-        pool: Time and memory grow with it times `count`.
-        mask: False for padding.
+        count: At most this many rows are chosen.
+        key: With a key, candidates are drawn in proportion to their variance, which follows the
+            data's density. Without one, they include the rows with most variance, which covers
+            every outlier.
+        pool: With a key, the choice is among this many random rows. Time and memory grow with
+            `pool` times `count`.
     """
     kept, numbers = as_mask(mask, count_rows(x)), jnp.arange(count_rows(x))
     if key is not None and len(kept) > pool:

@@ -37,7 +37,7 @@ def _running_sums(values: Float[Array, "d n"], backwards: bool = False) -> Float
 
 
 class SortedFeatures(eqx.Module):
-    """Each feature's values in order, after some zeros that belong to no row."""
+    """The sorted values of each feature, from which products with the Gram matrix are cheap."""
 
     order: Int[Array, "d knots"]
     values: Float[Array, "d knots"]
@@ -45,6 +45,7 @@ class SortedFeatures(eqx.Module):
 
     @classmethod
     def of(cls, x: Rows) -> SortedFeatures:
+        """Sort the columns of `x`, behind some zeros that belong to no row."""
         order, padding = jnp.argsort(x.T, axis=1), ((0, 0), (_BLOCK - len(x) % _BLOCK, 0))
         values = jnp.pad(jnp.take_along_axis(x.T, order, axis=1), padding)
         return cls(
@@ -54,13 +55,13 @@ class SortedFeatures(eqx.Module):
         )
 
     def pieces(self, weights: PerRow) -> tuple[Array, Array]:
-        """The weighted sum of minima at each value, and its slope just below there."""
+        """Return sum_i weights_i min(x_i, t) at each value t, and its slope just below t."""
         padded = jnp.append(weights, 0).at[self.order].get(mode="clip", wrap_negative_indices=False)
         slopes = _running_sums(padded, backwards=True)
         return _running_sums(slopes * self.gaps), slopes
 
     def product(self, weights: PerRow) -> PerRow:
-        """`Intersection()(x) @ weights`, exactly, in O(n d)."""
+        """Return `Intersection()(x) @ weights` exactly, in O(n d) time."""
         total = jnp.zeros_like(weights).at[self.order]
         return total.add(self.pieces(weights)[0], mode="drop", wrap_negative_indices=False)
 
@@ -76,7 +77,7 @@ class IntersectionMean(eqx.Module):
     """From each knot on."""
 
     def __call__(self, x: Float[Array, "m d"]) -> Float[Array, " m"]:
-        """In O(d log n) a query. A row with a negative bin gives NaN."""
+        """Return the mean, in O(d log n) time a query. A row with a negative bin gives NaN."""
         return _evaluate(self, as_matrix(x))
 
 
@@ -122,19 +123,17 @@ def regress_intersection(
     rank: int = 512,
     max_steps: int = 5000,
 ) -> IntersectionMean:
-    """The mean of `regress(Intersection(), x, y, noise)`, by conjugate gradients.
+    """Compute the mean of `regress(Intersection(), x, y, noise)` by conjugate gradients.
 
-    Each step takes O(n (d + rank)) time, and so does the memory. It can be differentiated
-    in `y` and the noise.
+    `x` holds histograms and `y` a single output. Each step takes O(n (d + rank)) time and memory.
+    The result is a function of queries, and can be differentiated in `y` and the noise.
 
     Args:
-        x: Histograms.
-        y: One output. Use `vmap` for more.
-        noise: The variance of the noise.
-        mask: False for padding.
-        tolerance: On the residual, relative to `y`. The default suits the dtype.
-        rank: Of the preconditioner.
-        max_steps: If they do not suffice, `converged` is False.
+        noise: This is the variance of the observation noise.
+        tolerance: The search stops when the residual is this small, relative to `y`. The default
+            suits the dtype.
+        rank: The preconditioner has this rank.
+        max_steps: If this many steps do not suffice, `converged` is false.
 
     Examples:
         >>> x = jnp.linspace(0, 1, 100)[:, None]

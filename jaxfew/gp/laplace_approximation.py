@@ -118,7 +118,7 @@ def _laplace(gram: Square, y: Vector, likelihood: Likelihood, mask: Mask) -> sit
 def laplace_gram(
     gram: Square, y: Labels, likelihood: Likelihood | None = None, *, mask: Mask | None = None
 ) -> Posterior:
-    """`laplace` on a Gram matrix. Predict from it with `predict_gram`."""
+    """Run `laplace` with this `likelihood` on the matrix `gram`. Predict with `predict_gram`."""
     return sites.approximate(_laplace, gram, y, likelihood or Probit(), mask)
 
 
@@ -131,17 +131,15 @@ def laplace(
     *,
     mask: Mask | None = None,
 ) -> Posterior:
-    """The Laplace approximation for any likelihood. All results are differentiated implicitly.
+    """Approximate the posterior by a Gaussian at its mode, which is differentiated implicitly.
+
+    The covariance is (K^-1 + W)^-1, where W is minus the second derivative of log p(y | f).
 
     Args:
-        kernel: The prior covariance.
-        x: One row per example.
-        y: For classes, labels -1 and +1 (or 0 and 1). Each of several columns is its own
-            problem, and their evidences add up. With a value that the likelihood cannot
-            take, `ok` is false.
-        likelihood: `Probit()`, which is the default, `Logistic()`, `Poisson()`, `StudentT()`
-            or your own. Where its logarithm is convex, an example adds no precision.
-        mask: False for padding, which changes no result whatever it holds.
+        y: For two classes, the labels are -1 and +1, or 0 and 1. Each column is its own problem,
+            and their evidences add up. With a value that the likelihood cannot take, `ok` is false.
+        likelihood: The default is `Probit()`. Where the logarithm of a likelihood is convex, an
+            example adds no precision.
 
     Examples:
         >>> from jaxfew import gp, kernels

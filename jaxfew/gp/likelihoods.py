@@ -29,10 +29,10 @@ class Likelihood(eqx.Module):
 
     @abc.abstractmethod
     def log_probability(self, y: Array, latent: Array) -> Array:
-        """log p(y | f), entry by entry. It should be NaN or -inf for a y that cannot occur."""
+        """Return log p(y | latent) entry by entry, and NaN or -inf for a y that cannot occur."""
 
     def log_predictive(self, y: Array | float, mean: Array, variance: Array) -> Array:
-        """log p(y) when the latent function is N(mean, variance). The default is by quadrature."""
+        """Return log p(y) for a latent value from N(mean, variance), by default by quadrature."""
 
         def one(y: Array, mean: Array, variance: Array) -> Array:
             return log_expectation(lambda f: self.log_probability(y, f), mean, variance)
@@ -40,11 +40,11 @@ class Likelihood(eqx.Module):
         return jnp.vectorize(one)(y, mean, variance)
 
     def encode(self, y: Array) -> Array:
-        """The observations as `log_probability` takes them."""
+        """Convert observations to the form that `log_probability` takes."""
         return y
 
     def observed_variance(self, variance: Array) -> Array:
-        """The latent variance, plus the noise if the model adds any."""
+        """Return the latent `variance` plus that of the noise, if the model adds any."""
         return variance
 
     def __repr__(self) -> str:
@@ -52,7 +52,7 @@ class Likelihood(eqx.Module):
 
 
 class GaussianNoise(Likelihood):
-    """y = f + noise, equation 2.76."""
+    """The likelihood of regression: y = f + e, where e has the variance `noise` (2.76)."""
 
     noise: Float[Array, ""] = optimize.field(optimize.Positive)
 
@@ -72,7 +72,7 @@ class GaussianNoise(Likelihood):
 
 
 class Poisson(Likelihood):
-    """Counts whose mean is exp(f)."""
+    """The likelihood of counts that follow a Poisson distribution with the mean exp(f)."""
 
     def log_probability(self, y: Array, latent: Array) -> Array:
         # Measured from its peak, it does not cancel for large counts.
@@ -83,7 +83,7 @@ class Poisson(Likelihood):
 
 
 class StudentT(Likelihood):
-    """y = f + scale t, where t has `degrees` of freedom. It withstands outliers.
+    """A likelihood that withstands outliers: y = f + scale t, with t of `degrees` of freedom.
 
     Its logarithm is not concave, so use `laplace`, which finds one of the posterior's modes.
     """
@@ -114,7 +114,7 @@ class Binary(Likelihood):
 
 
 class Probit(Binary):
-    """p(y | f) = Phi(y f / scale), equation 2.82."""
+    """The probit likelihood, p(y | f) = Phi(y f / scale), for labels -1 and +1 (2.82)."""
 
     scale: Float[Array, ""] = optimize.field(optimize.Positive, default=1.0)
 
@@ -140,7 +140,7 @@ _WEIGHTS = [k * _kolmogorov_density(k) for k in _NODES]
 
 
 class Logistic(Binary):
-    """p(y | f) = sigmoid(y f)."""
+    """The logistic likelihood, p(y | f) = 1 / (1 + exp(-y f)), for labels -1 and +1."""
 
     def log_probability(self, y: Array, latent: Array) -> Array:
         return jax.nn.log_sigmoid(y * latent)

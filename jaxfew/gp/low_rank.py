@@ -122,7 +122,9 @@ class LowRank(Posterior):
 
     def _extended(self, x: Inputs, y: Targets, noise: Noise | None, mask: Mask | None) -> LowRank:
         if (noise := self._shared_noise if noise is None else noise) is None:
-            raise TypeError("the posterior has a noise per example, so the new rows need theirs")
+            raise TypeError(
+                "the posterior has a noise per example, so pass noise= for the new rows"
+            )
         new = _rows_of(x, y, noise, mask, self._mean, self._weights.dtype)
         sums = jax.tree.map(jnp.add, self._sums, self._basis.sums(new))
         rows = jax.tree.map(lambda *both: jnp.concatenate(both), self._rows, new)
@@ -154,7 +156,10 @@ class Condensed(eqx.Module):
     mean: Any
 
     def posterior(self, kernel: Kernel, noise: float) -> Posterior:
-        """For `predict_mean` and, with a root, `predict`. Its evidence is NaN."""
+        """Rebuild a posterior with this `kernel` and `noise`. Its evidence is NaN.
+
+        It works with `predict_mean` and, if there is a root, with `predict`.
+        """
         count, nothing = len(self.weights), jnp.asarray(jnp.nan, self.weights.dtype)
         # Without a root, only its length is used.
         root = jnp.full((count, 1), nothing) if self.root is None else self.root
@@ -227,11 +232,12 @@ def regress_low_rank(
     inducing_mask: Mask | None = None,
     mean: Array | float | None = None,
 ) -> LowRank:
-    """`regress` in O(n m^2) time and O(m^2) memory beside the data, for m inducing points.
+    """Approximate `regress` through m `inducing` points, in O(n m^2) time and O(m^2) memory.
 
-    `log_evidence` is the variational lower bound on the evidence (Titsias, 2009), so it
-    can be maximised. With all rows as inducing points, every result is that of `regress`.
-    `extend` keeps the inducing points.
+    `noise` and `mean` are as in `regress`, and `inducing_mask` is false for points that are
+    padding. `log_evidence` is the variational lower bound of Titsias (2009), so it can be
+    maximised. With all rows as inducing points, every result equals that of `regress`. `extend`
+    keeps the inducing points.
 
     Examples:
         >>> from jaxfew import gp, kernels

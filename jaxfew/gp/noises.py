@@ -69,7 +69,7 @@ def _path_jvp(primals: Any, tangents: Any) -> tuple[NoisePath, NoisePath]:
 def noise_path(
     kernel: Kernel, x: Inputs, y: Targets, noises: Noises, *, mask: Mask | None = None
 ) -> NoisePath:
-    """The evidence and leave-one-out predictions of `regress` at each of many noise variances.
+    """Return the evidence and leave-one-out predictions of `regress` at each of many `noises`.
 
     With K = U diag(s) U^T, every K + noise I has the same eigenvectors, so a further level costs
     O(n^2) and not O(n^3). For a grid, `vmap` or `sweep` it over kernels. Derivatives are exact,

@@ -48,7 +48,7 @@ def _ratio_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Pair, Pai
 
 @compiled
 def probit_ratio(z: Array | float) -> Array:
-    """pdf(z) / cdf(z), the slope of `log_cdf`.
+    """Return pdf(z) / cdf(z) of the standard normal, which stays accurate far into the tail.
 
     Examples:
         >>> round(float(probit_ratio(-13.15)), 3)

@@ -44,10 +44,10 @@ def _with_prior(posterior: Posterior, x: Inputs, mean: Means) -> Means:
 def predict_gram(
     posterior: Posterior, cross: Float[Array, "n m"], prior: Float[Array, "*m"] | float
 ) -> tuple[Means, Array]:
-    """`predict` from the Gram block between training rows and queries.
+    """Run `predict` on `cross`, the Gram block between the training rows and the queries.
 
-    `prior` is the queries' own kernel: its diagonal gives variances, and the whole
-    block gives the covariance.
+    `prior` is the kernel among the queries. Pass its diagonal for variances, or the whole block for
+    the covariance.
     """
     cross = zero_masked(posterior._in_stored_order(cross), posterior._mask)
     if jnp.ndim(prior) < 2:
@@ -61,16 +61,19 @@ def predict_gram(
 def predict(
     posterior: Posterior, x: Inputs, full_covariance: bool = False, *, noise: bool = False
 ) -> tuple[Means, Array]:
-    """The mean and variance of the latent function (2.77, and 2.78 without the noise).
+    """Return the latent mean k^T (K + N)^-1 y and variance k(x, x) - k^T (K + N)^-1 k (2.77).
 
-    The outputs of a regression share one variance; Laplace and EP give each its own
-    column, or its own covariance along the first axis. Queries are handled in chunks,
-    so memory is bounded unless the `full_covariance` is asked for. With `noise`, the variance
-    is that of a new observation, if the likelihood adds noise to the latent function. Where
-    each training row has its own noise, their mean is added.
+    N is the diagonal matrix of the noise. The outputs of a regression share one variance, while
+    Laplace and EP give each output its own. Queries are handled in chunks, so memory is bounded.
+
+    Args:
+        full_covariance: If true, the covariance matrix of the queries replaces the variances, and
+            memory is not bounded. Laplace and EP stack one for each output along the first axis.
+        noise: If true, the variance is that of a new observation (2.78). Where each training row
+            has its own noise, their mean is added.
     """
     if not isinstance(noise, bool):
-        raise TypeError("noise must be True or False, since the posterior knows its size")
+        raise TypeError("noise must be True or False; its variance comes from the posterior")
     kernel = posterior.kernel
     if full_covariance:
         mean, spread = predict_gram(posterior, kernel.gram(posterior.x, x), kernel.gram(x, x))
@@ -89,7 +92,7 @@ def predict(
 
 @compiled
 def predict_mean(posterior: Posterior, x: Inputs) -> Means:
-    """The mean of `predict`, in O(n) a query."""
+    """Return only the mean of `predict`, in O(n) time for each query."""
     kernel = posterior.kernel
     mean = _over_queries(lambda z: _weigh(posterior, kernel.gram(posterior._x, z)), posterior, x)
     return _with_prior(posterior, x, mean)
@@ -97,7 +100,7 @@ def predict_mean(posterior: Posterior, x: Inputs) -> Means:
 
 @compiled
 def log_explained_variance(posterior: Posterior, x: Inputs) -> Variances:
-    """log(prior variance - posterior variance), which stays finite far from the data."""
+    """Return log(prior variance - posterior variance), which stays finite far from the data."""
     bands = linalg.lower_bands(posterior._whitener)
 
     def at(z: Inputs) -> Variances:
@@ -109,16 +112,17 @@ def log_explained_variance(posterior: Posterior, x: Inputs) -> Variances:
 
 @compiled
 def leave_one_out(posterior: Posterior) -> tuple[Means, Variances]:
-    """The latent mean and variance at each training row, had it been left out (3.37).
+    """Return the latent mean and variance at each training row, had it been left out (3.37).
 
-    Masked rows get mean 0 and variance 1.
+    With A = (K + N)^-1, those of a regression are y_i - (A y)_i / A_ii and 1 / A_ii - N_ii. Laplace
+    and EP give the cavity distribution. Masked rows get mean 0 and variance 1.
     """
     return posterior._left_out()
 
 
 @compiled
 def left_out_log_explained_variance(posterior: Posterior) -> Variances:
-    """`log_explained_variance` at each training row, had it been left out."""
+    """Return `log_explained_variance` at each training row, had it been left out."""
     explained = posterior._left_out_explained()
     logarithm = jnp.log(jnp.maximum(explained, jnp.finfo(explained.dtype).tiny ** 0.75))
     return zero_masked(logarithm, posterior.mask)

@@ -61,7 +61,7 @@ def _left_out(observed: Observed, weights: Array, inverse_diagonal: Array) -> di
 def regress_gram(
     gram: Float[Array, "n n"], y: Targets, noise: Noise = 0.01, *, mask: Mask | None = None
 ) -> Exact:
-    """`regress` on a Gram matrix. Predict from it with `predict_gram`."""
+    """Run `regress` with this `noise` on the Gram matrix `gram`. Predict with `predict_gram`."""
     gram = gram.astype(jnp.result_type(gram, float))
     y, noise = y.astype(gram.dtype), jnp.asarray(noise, gram.dtype)
     check_targets(y, noise, len(gram))
@@ -118,15 +118,14 @@ def regress(
     mask: Mask | None = None,
     mean: Mean | None = None,
 ) -> Exact:
-    """Condition a Gaussian process on noisy observations.
+    """Condition a Gaussian process on noisy observations, and return its posterior.
+
+    Its `log_evidence` is log N(y | mean, K + noise I).
 
     Args:
-        kernel: The prior covariance.
-        x: One row per example.
-        y: One output, or a column for each of several that share one factor.
-        noise: The variance of the noise: one number, or one per example.
-        mask: False for padding, which changes no result whatever it holds.
-        mean: The prior mean: a number, one per output, or a function of many rows.
+        y: It may have a column for each of several outputs, which share one factorisation.
+        noise: The variance of the noise is one number, or one for each example.
+        mean: The prior mean is a number, one for each output, or a function of many rows.
 
     Examples:
         >>> from jaxfew import gp, kernels
@@ -172,24 +171,21 @@ def extend(
     mask: Mask | None = None,
     fill: bool = False,
 ) -> Posterior:
-    """Add rows to a regression in O(n^2) each. It equals a refit with the same kernel.
+    """Add rows to a regression, in O(n^2) time each. The result equals a fit on all rows.
 
     Args:
-        posterior: From `regress` or `regress_low_rank`.
-        x: The new rows.
-        y: Their outputs.
-        noise: Theirs. The default is the posterior's, if that was one number.
-        mask: False for new rows that are padding.
-        fill: Put the rows in the place of masked ones, so that no shape changes and
-            `extend` can run in `scan`. Without enough masked rows, the result is NaN.
+        posterior: It must come from `regress` or `regress_low_rank`.
+        noise: The new rows' noise variance defaults to the posterior's, if that is one number.
+        fill: If true, the rows take the place of masked ones, so that no shape changes and `extend`
+            can run in `scan`. Without enough masked rows, the result is NaN.
     """
     if isinstance(posterior, LowRank) and not fill:
         return posterior._extended(x, y, noise, mask)
     if not isinstance(posterior, Exact) or posterior._observed is None:
-        raise TypeError("only a regression can be extended, and only an exact one filled")
+        raise TypeError("extend needs a regression, and an exact one for fill=True; fit again")
     noise = posterior._observed.shared_noise if noise is None else noise
     if noise is None:
-        raise TypeError("the posterior has a noise per example, so the new rows need theirs")
+        raise TypeError("the posterior has a noise per example, so pass noise= for the new rows")
     added, dtype = count_rows(x), posterior._weights.dtype
     noise, kept = jnp.asarray(noise, dtype), as_mask(mask, added)
     check_targets(y, noise, added)

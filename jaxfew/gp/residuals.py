@@ -77,14 +77,14 @@ def _quantile(scores: PerRow, counted: Bool[Any, " n"], share: Any) -> Any:
 
 
 def strays(scores: PerRow, mask: Any = True) -> Bool[Any, " n"]:
-    """Which absolute standardised residuals are far beyond the rest, as typing errors are."""
+    """Return which absolute standardised residuals lie far beyond the rest, as typing errors do."""
     xp = scores.__array_namespace__()
     counted = mask & xp.ones(len(scores), bool)
     return counted & (scores > _STRAY * xp.maximum(_quantile(scores, counted, 0.8), 0.5))
 
 
 def half_width(scores: PerRow, coverage: Any, mask: Any = True) -> Any:
-    """How many predicted deviations to each side hold this share of new targets.
+    """Return how many predicted deviations to each side hold the share `coverage` of targets.
 
     It is the conformal quantile of the absolute standardised left-out residuals, without the
     `strays`. Beyond n / (n + 1), where they say nothing, it follows a power-law tail.

@@ -26,7 +26,7 @@ def _draw(key: PRNGKeyArray, mean: Array, covariance: Array, prior: Array, count
 def sample(
     key: PRNGKeyArray, posterior: Posterior, x: Inputs, count: int = 1
 ) -> Float[Array, "count m *outputs"]:
-    """Joint draws of the latent function at `x`."""
+    """Draw `count` joint samples of the latent function at `x` from the posterior."""
     mean, covariance = predict(posterior, x, full_covariance=True)
     draw = functools.partial(_draw, prior=posterior.kernel.diag(x), count=count)
     if covariance.ndim == 2:
@@ -38,6 +38,6 @@ def sample(
 def sample_prior(
     key: PRNGKeyArray, kernel: Kernel, x: Inputs, count: int = 1
 ) -> Float[Array, "count m"]:
-    """Joint draws at `x` from the process with zero mean, before any data."""
+    """Draw `count` joint samples at `x` from the prior with mean zero."""
     gram = kernel.gram(x, x)
     return _draw(key, jnp.zeros_like(gram[0]), gram, jnp.diagonal(gram), count)

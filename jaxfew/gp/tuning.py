@@ -22,7 +22,7 @@ Criterion = Literal["evidence", "leave_one_out"] | Callable[[Posterior], Float[A
 
 @compiled
 def left_out_log_probability(posterior: Posterior, y: Array) -> Float[Array, ""]:
-    """The sum of log p(y_i | all other rows), equation 3.36."""
+    """Return the sum over the training rows of log p(y_i | all other rows) (3.36)."""
     mean, variance = leave_one_out(posterior)
     noise = posterior._row_noise
     likelihood = posterior.likelihood if noise is None else GaussianNoise(noise)
@@ -44,26 +44,23 @@ def tune(
     rescale: bool = True,
     **options: Any,
 ) -> optimize.Result:
-    """Fit a kernel's weights and parameters, and the noise. `params` is `(kernel, noise)`.
+    """Fit the kernel's parameters and the noise. The result's `params` is `(kernel, noise)`.
 
-    Whatever does not depend on a parameter is computed once. See `Kernel.prepare`.
+    The prior mean is 0, so subtract a large offset from `y` first. For many classes, encode it with
+    `one_against_all`. Whatever depends on no parameter is computed once.
 
     Args:
-        kernel: Where to start.
-        x: One row per example.
-        y: As for `regress`, `laplace` or `ep`. See `one_against_all` for many classes.
-            The prior mean is 0, so subtract a large offset first.
-        inference: Which of those three.
-        noise: Where to start, or `optimize.Frozen(noise)`. Only regression has any.
-        likelihood: For Laplace and EP. It stays fixed.
-        criterion: "evidence", "leave_one_out" (the left-out log probability), or a
-            function that gives a loss for a posterior on the Gram matrix.
-        mask: False for padding.
-        rescale: Whether to move a start that is far from the data's scale. The widths are
-            moved if no two rows look alike or all do. The kernel's weights and the noise are
-            moved if they are far from the size of `y`, so give the kernel a weight, as in
-            `1.0 * Gaussian()`, unless `y` is standardised.
-        **options: For `optimize.minimize`, such as `log_prior` or `optimizer`.
+        inference: It is "regression", "laplace" or "ep".
+        noise: Regression starts from this variance. `optimize.Frozen(noise)` keeps it fixed.
+        likelihood: Laplace and EP use it, and it stays fixed.
+        criterion: "evidence" and "leave_one_out" maximise the log evidence and
+            `left_out_log_probability`. A function must return the loss of a posterior that was
+            fitted on the Gram matrix.
+        rescale: If true, a start that is far from the data's scale is moved first. Widths move if
+            no two rows look alike or all do. Weights and the noise move if they are far from the
+            size of `y`, so give the kernel a weight, as in `1.0 * Gaussian()`, unless `y` is
+            standardised.
+        **options: They go to `optimize.minimize`, as `log_prior` and `optimizer` do.
 
     Examples:
         >>> import jax

@@ -1,4 +1,7 @@
-"""Kernels (thesis 2.4): small modules that give whole Gram matrices."""
+"""Kernels (thesis 2.4): small modules that compute whole Gram matrices.
+
+`x` and `z` have one row for each example. A larger `gamma` makes a kernel narrower.
+"""
 
 from jaxfew.kernels.adaptive import AdaptiveGaussian
 from jaxfew.kernels.base import Constant, Kernel, Product, Scaled, Sum, WeightedSum

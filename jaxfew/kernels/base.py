@@ -42,14 +42,14 @@ class Kernel(eqx.Module):
 
     @abc.abstractmethod
     def gram(self, x: Inputs, z: Inputs) -> Gram:
-        """The kernel between each row of `x` and each row of `z`. For k(x), `z is x`."""
+        """Return the kernel between each row of `x` and each row of `z`. For k(x), `z is x`."""
 
     def __call__(self, x: Inputs, z: Inputs | None = None) -> Gram:
-        """The Gram matrix. Training rows come first: distances are centred on them."""
+        """Return the Gram matrix. Pass training rows as `x`, since distances are centred on it."""
         return _gram(self, x, z)
 
     def diag(self, x: Inputs) -> Diagonal:
-        """The diagonal of `kernel(x)`, without the rest."""
+        """Return the diagonal of `kernel(x)`, without computing the rest."""
 
         def single(row: Inputs) -> Array:
             row = jax.tree.map(lambda leaf: leaf[None], row)
@@ -58,12 +58,12 @@ class Kernel(eqx.Module):
         return jax.vmap(single)(x)
 
     def shifted(self, x: Inputs, z: Inputs) -> Shifted:
-        """G and s with `gram = G * exp(s)`, where no column of G underflows to zero."""
+        """Return G and s with `gram = G * exp(s)`, where no column of G underflows to zero."""
         gram = self.gram(x, z)
         return gram, jnp.zeros(gram.shape[1], gram.dtype)
 
     def prepare(self, x: Inputs) -> Callable[[Any], Gram]:
-        """`lambda kernel: kernel(x)` for kernels that differ from this one in parameters.
+        """Return a fast `lambda kernel: kernel(x)`, for this kernel with other parameters.
 
         What no parameter affects is computed now, so that an optimiser does not repeat it.
         """
@@ -181,7 +181,7 @@ class Exponential(Kernel):
 
 
 class Constant(Kernel):
-    """k(x, z) = value: an unknown offset with that variance."""
+    """The kernel k(x, z) = value, which models an unknown offset with that variance."""
 
     value: Float[Array, ""] = optimize.field(optimize.NonNegative, default=1.0)
 
@@ -232,7 +232,7 @@ class Combination(Kernel):
 
 
 class Sum(Combination):
-    """`left + right`."""
+    """The sum of two kernels, which `left + right` builds."""
 
     left: Kernel
     right: Kernel
@@ -246,7 +246,7 @@ class Sum(Combination):
 
 
 class Product(Combination):
-    """`left * right`."""
+    """The product of two kernels, which `left * right` builds."""
 
     left: Kernel
     right: Kernel
@@ -264,7 +264,7 @@ class Product(Combination):
 
 
 class Scaled(Combination):
-    """`scale * kernel`."""
+    """A kernel times a number, which `scale * kernel` builds."""
 
     kernel: Kernel
     scale: Float[Array, ""] = optimize.field(optimize.NonNegative, default=1.0)

@@ -10,7 +10,7 @@ from jaxfew.linalg import matmul
 
 
 class Linear(Kernel):
-    """x . z"""
+    """The linear kernel, k(x, z) = x . z."""
 
     def gram(self, x: Array, z: Array) -> Gram:
         x, z = as_matrices(x, z)
@@ -21,7 +21,7 @@ class Linear(Kernel):
 
 
 class Polynomial(Kernel):
-    """(gamma x . z + offset)^degree"""
+    """The polynomial kernel, k(x, z) = (gamma x . z + offset)^degree."""
 
     degree: int = eqx.field(static=True, default=2)
     gamma: Float[Array, ""] = optimize.field(optimize.Positive, default=1.0)

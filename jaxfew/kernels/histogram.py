@@ -41,7 +41,7 @@ class Additive(Histogram):
 
 
 class Intersection(Additive):
-    """sum min(x, z), equation 2.43.
+    """The histogram intersection kernel, k(x, z) = sum_j min(x_j, z_j) (2.43).
 
     Examples:
         >>> Intersection()(jnp.array([[1.0, 3.0], [2.0, 0.0]])).tolist()
@@ -54,14 +54,14 @@ class Intersection(Additive):
 
 
 class ChiSquared(Additive):
-    """The additive chi-squared kernel, sum 2 x z / (x + z)."""
+    """The additive chi-squared kernel, k(x, z) = sum_j 2 x_j z_j / (x_j + z_j)."""
 
     def gram(self, x: Array, z: Array) -> Gram:
         return 2 * _sum_over_bins(lambda a, b: _over_total(a * b, a, b), x, z)
 
 
 class ExpChi2(Histogram, Exponential):
-    """exp(-gamma sum (x - z)^2 / (x + z)), equation 2.42."""
+    """The kernel k(x, z) = exp(-gamma sum_j (x_j - z_j)^2 / (x_j + z_j)) for histograms (2.42)."""
 
     gamma: Float[Array, ""] = optimize.field(optimize.Positive, default=1.0)
     linear_in_gamma = True

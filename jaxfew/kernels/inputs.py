@@ -47,7 +47,7 @@ class OnFeatures(Kernel):
 
 
 class Mapped(OnFeatures):
-    """A deep kernel. The network takes one example at a time, as Equinox layers do."""
+    """A deep kernel, k(x, z) = kernel(network(x), network(z)). The network maps one example."""
 
     network: Callable[[Inputs], Inputs]
     kernel: Kernel
@@ -62,7 +62,7 @@ def _indices(columns: int | Iterable[int]) -> tuple[int, ...]:
 
 
 class OnColumns(OnFeatures):
-    """A kernel that sees only the given columns."""
+    """A `kernel` that sees only the given `columns` of its inputs."""
 
     columns: tuple[int, ...] = eqx.field(static=True)
     kernel: Kernel
@@ -73,7 +73,7 @@ class OnColumns(OnFeatures):
     def features(self, x: Array) -> Array:
         # JAX would silently clamp an index that is out of range.
         if not all(-x.shape[1] <= column < x.shape[1] for column in self.columns):
-            raise ValueError(f"columns {self.columns} do not all exist among {x.shape[1]}")
+            raise ValueError(f"cannot take the columns {self.columns} from {x.shape[1]} columns")
         return x[:, list(self.columns)]
 
     @property
@@ -85,7 +85,7 @@ class OnColumns(OnFeatures):
 
 
 class OnEntry(OnFeatures):
-    """A kernel on `x[key]`, for inputs that are dictionaries or tuples of arrays."""
+    """A `kernel` on `x[key]`, for inputs that are dictionaries or tuples of arrays."""
 
     key: str | int = eqx.field(static=True)
     kernel: Kernel
@@ -95,7 +95,7 @@ class OnEntry(OnFeatures):
 
 
 class Precomputed(Kernel):
-    """Looks up a Gram matrix. Inputs are row numbers; one out of range gives NaN."""
+    """A kernel that looks up row numbers in a Gram `matrix`. One out of range gives NaN."""
 
     matrix: Float[Array, "all all"] = optimize.field(
         optimize.Frozen, converter=optimize.ranges.as_float

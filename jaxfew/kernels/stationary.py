@@ -40,7 +40,7 @@ class Stationary(Exponential):
 
 
 class Gaussian(Stationary):
-    """exp(-gamma |x - z|^2), equation 2.41.
+    """The Gaussian or RBF kernel, k(x, z) = exp(-gamma |x - z|^2) (2.41).
 
     Examples:
         >>> round(float(Gaussian(gamma=0.5)(jnp.array([0.0, 2.0]))[0, 1]), 4)
@@ -55,7 +55,7 @@ class Gaussian(Stationary):
 
 
 class ExpL1(Stationary):
-    """exp(-gamma |x - z|_1), the generalised RBF of the intersection kernel."""
+    """The Laplacian kernel, k(x, z) = exp(-gamma |x - z|_1)."""
 
     gamma: Gamma = optimize.field(optimize.Positive, default=1.0)
     linear_in_gamma = True
@@ -99,7 +99,7 @@ class Matern(Stationary):
 
 
 class Periodic(Stationary):
-    """exp(-gamma sum sin^2(pi (x - z) / period)), summed over features."""
+    """The periodic kernel, k(x, z) = exp(-gamma sum_j sin^2(pi (x_j - z_j) / period))."""
 
     gamma: Gamma = optimize.field(optimize.Positive, default=1.0)
     period: Gamma = optimize.field(optimize.Positive, default=1.0)

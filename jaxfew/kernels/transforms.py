@@ -18,7 +18,7 @@ class Transformed(Kernel):
 
 
 class Normalised(Transformed):
-    """k(x, z) / sqrt(k(x, x) k(z, z)). A row with k(x, x) = 0 is like no other row."""
+    """The kernel k(x, z) / sqrt(k(x, x) k(z, z)). A row with k(x, x) = 0 is like no other."""
 
     def gram(self, x: Inputs, z: Inputs) -> Gram:
         def inverse_length(rows: Inputs) -> Diagonal:
@@ -53,7 +53,7 @@ class Centred(Transformed):
 
 
 class GeneralisedRBF(Transformed, Exponential):
-    """exp(-gamma (k(x, x) - 2 k(x, z) + k(z, z))), which gives any kernel a width."""
+    """The kernel exp(-gamma (k(x, x) - 2 k(x, z) + k(z, z))), which gives any k a width."""
 
     gamma: Float[Array, ""] = optimize.field(optimize.Positive, default=1.0)
     linear_in_gamma = True

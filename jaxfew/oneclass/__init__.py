@@ -1,4 +1,8 @@
-"""One-class classification (thesis 3.5): higher scores are more normal."""
+"""One-class classification (thesis 3.5). Higher scores are more normal.
+
+`kernel`, `x`, `labels`, `mask` and `posterior` are as in `jaxfew.gp`. `noise` is the variance of
+the noise, and `kind` names one of the scores that `score` describes.
+"""
 
 from jaxfew.oneclass.classes import familiarity, left_out_familiarity, null_space_score
 from jaxfew.oneclass.conformal import p_values, promised_rate, threshold

@@ -27,10 +27,11 @@ def null_space_score(
     *,
     mask: Mask | None = None,
 ) -> Scores:
-    """Minus the distance to the nearest class in the null space (Bodesheim et al., 2013).
+    """Score `queries` by minus their distance to the nearest class in the null space.
 
-    That space holds the directions in which each class's examples fall on one point. Regression on
-    the class indicators, with a free offset and no noise, finds them without an eigenproblem.
+    That space holds the directions in which the examples of each of the `classes` fall on one point
+    (Bodesheim et al., 2013). Regression on the class indicators, with a free offset and almost no
+    noise, finds those directions without an eigenproblem.
     """
     mask = as_mask(mask, count_rows(x))
     members = zero_masked(labels[:, None] == jnp.arange(classes), mask)
@@ -62,10 +63,10 @@ def _familiarity(
 
 @compiled
 def familiarity(posterior: gp.Posterior, x: Inputs) -> Scores:
-    """For a posterior from `gp.classify`, how well each row fits one of its classes.
+    """Score how well each row fits one of the classes of a posterior from `gp.classify`.
 
-    It is the highest expected label, less the share of the prior variance that remains. So it is
-    low both between the classes and far from them.
+    The score is the highest expected label, minus the share of the prior variance that remains. It
+    is therefore low both between the classes and far from them.
 
     Examples:
         >>> from jaxfew import gp, kernels
@@ -79,6 +80,9 @@ def familiarity(posterior: gp.Posterior, x: Inputs) -> Scores:
 
 @compiled
 def left_out_familiarity(posterior: gp.Posterior, optimism: Optimism = 0.0) -> Scores:
-    """`familiarity` at each training row of an exact posterior, had it been left out."""
+    """Return `familiarity` at each training row of an exact posterior, had it been left out.
+
+    `optimism` is subtracted from the left-out means, as in `gp.fit_temperature`.
+    """
     mean, variance = gp.leave_one_out(posterior)
     return _familiarity(posterior, posterior.x, mean - optimism, variance)

@@ -24,7 +24,10 @@ def _staircase(left_out: LeftOut, weights: Weights) -> tuple[LeftOut, Float[Any,
 
 
 def p_values(left_out: LeftOut, scores: Float[Any, " m"], weights: Weights = None) -> Any:
-    """(1 + how many left-out scores are no higher) / (n + 1), for each score.
+    """Return (1 + the number of `left_out` scores that are no higher) / (n + 1) for `scores`.
+
+    `weights` says how much of an independent example each left-out score is. It is 0 for padding,
+    and 1 / size for the members of a group that was left out as a whole.
 
     Examples:
         >>> import jax.numpy as jnp
@@ -37,12 +40,18 @@ def p_values(left_out: LeftOut, scores: Float[Any, " m"], weights: Weights = Non
 
 
 def promised_rate(left_out: LeftOut, rate: Any, weights: Weights = None) -> Any:
-    """`rate`, or 1 / (n + 1) if that is higher: no smaller p-value can occur."""
+    """Return `rate`, or 1 / (n + 1) if that is higher, since no smaller p-value can occur.
+
+    `left_out` and `weights` are as in `p_values`.
+    """
     return left_out.__array_namespace__().maximum(rate, _staircase(left_out, weights)[1][0])
 
 
 def threshold(left_out: LeftOut, rate: Any, weights: Weights = None) -> Any:
-    """The score below which a p-value is at most `promised_rate`."""
+    """Return the score below which the p-value is at most `promised_rate(left_out, rate)`.
+
+    `weights` is as in `p_values`.
+    """
     xp = left_out.__array_namespace__()
     ordered, steps = _staircase(left_out, weights)
     # The slack keeps a rate of exactly k / (n + 1) on the right side of rounding.

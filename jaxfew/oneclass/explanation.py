@@ -16,12 +16,12 @@ Rows = Float[Any, "m *features"]
 
 @compiled
 def explain(posterior: gp.Posterior, x: Rows, kind: Kind = "variance", steps: int = 16) -> Rows:
-    """Each feature's share of how much lower a row scores than its nearest training row.
+    """Return each feature's share of how much lower a row scores than its nearest training row.
 
-    These are integrated gradients (Sundararajan, Taly and Yan, 2017) along the straight
-    line between the two, so a row's shares add up to that drop, and a feature on which
-    they agree gets none. Far from the data, use `kind="log_explained"`: the other
-    scores are flat there.
+    The shares are integrated gradients (Sundararajan, Taly and Yan, 2017), at `steps` points on the
+    line between the two rows. They add up to the drop in the score, and a feature on which the rows
+    agree gets none. Far from the data, use `kind="log_explained"`, since the other scores are flat
+    there.
     """
     kernel, training = posterior.kernel, posterior.x
     gradient = jax.grad(lambda rows: score(posterior, rows, kind).sum())

@@ -23,7 +23,7 @@ def whitened(x: Table, whitener: Whitener) -> Table:
 
 
 class NoveltyKernel(Exponential):
-    """exp(-gamma log(1 + tail d) / log(1 + tail)), where d is the sum of three distances.
+    """The kernel exp(-gamma log(1 + tail d) / log(1 + tail)), where d sums three distances.
 
     The first, sum_j weights_j |f_j(x_j) - f_j(z_j)|, finds unusual values. The second,
     ties sum_j min(|g_j(x_j) - g_j(z_j)|, 1), counts the columns in which two rows do not nearly

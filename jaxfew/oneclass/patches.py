@@ -21,10 +21,10 @@ _WORD_SHARPNESS, _CELLS = 20.0, 3
 def patch_novelty(
     good: gp.Posterior, patches: Float[Any, "n d"], flawed: gp.Posterior | None = None
 ) -> Float[Array, " n"]:
-    """Minus the logarithm of the variance that good patches explain: 0 for a known patch.
+    """Return minus the logarithm of the variance that the posterior `good` explains at `patches`.
 
-    A patch that a posterior on known flaws explains counts up to double. Both kernels need
-    a diagonal of 1.
+    It is 0 for a known patch. A patch that the posterior `flawed` explains counts up to double.
+    Both kernels need a diagonal of 1.
     """
     novelty = jnp.maximum(-gp.log_explained_variance(good, patches), 0)
     return novelty if flawed is None else novelty * (2 - gp.predict(flawed, patches)[1])
@@ -33,10 +33,10 @@ def patch_novelty(
 def image_novelty(
     novelty: Float[Any, "*images patches"], ranks: Float[Any, " k"] | None = None
 ) -> Float[Any, "*images"]:
-    """The mean of the most novel patches, weighted by their `ranks`, of JAX or NumPy arrays.
+    """Return the mean `novelty` of the most novel patches, weighted by `ranks`, worst first.
 
-    The default weighs the first three equally. One alone is often noise, and a share of all would
-    hide a small flaw in a large image.
+    By default, the three most novel count equally. One alone is often noise, and a share of all
+    patches would hide a small flaw in a large image. JAX and NumPy arrays are both accepted.
     """
     worst = novelty.__array_namespace__().sort(novelty, axis=-1)[..., ::-1]
     if ranks is None:

@@ -20,7 +20,7 @@ Scores = Float[Array, " m"]
 def fit(
     kernel: Kernel, x: Inputs, noise: Array | float = 0.01, *, mask: Mask | None = None
 ) -> gp.Posterior:
-    """Regress on the label 1 at every normal example, under a prior with mean 0.
+    """Fit a one-class GP, by regression on the label 1 under a prior with mean 0.
 
     Examples:
         >>> from jaxfew import kernels
@@ -53,15 +53,14 @@ def _require_constant_diagonal(posterior: gp.Posterior) -> None:
 
 @compiled
 def score(posterior: gp.Posterior, x: Inputs, kind: Kind = "variance") -> Scores:
-    """How normal each row is.
+    """Score how normal each row is, under a posterior whose labels are all 1 (Table 3.1).
 
     Args:
-        posterior: From `fit`, or any posterior whose labels are all 1.
-        x: The queries.
-        kind: "variance" (negated, with the noise), "mean", "probability" (for
-            regression, the density at 1) or "heuristic" (mean over standard deviation).
-            "log_explained" ranks as "variance" does, but tells far rows apart where the
-            variance has rounded to the prior's. It needs a constant diagonal.
+        kind: "variance" is minus the predictive variance, which includes the noise, and "mean" is
+            the predictive mean. "probability" is p(y = 1), which is a density for regression.
+            "heuristic" is the mean over the standard deviation. "log_explained" ranks as "variance"
+            does, but still tells rows apart far from the data; it needs a kernel with a constant
+            diagonal.
     """
     if kind == "mean":
         return gp.predict_mean(posterior, x)
@@ -73,7 +72,7 @@ def score(posterior: gp.Posterior, x: Inputs, kind: Kind = "variance") -> Scores
 
 @compiled
 def left_out_scores(posterior: gp.Posterior, kind: Kind = "variance") -> Scores:
-    """The score of each training row under the posterior of all the others."""
+    """Return the score of each training row under the posterior of all the others."""
     if kind == "log_explained":
         _require_constant_diagonal(posterior)
         return gp.left_out_log_explained_variance(posterior)
@@ -82,7 +81,7 @@ def left_out_scores(posterior: gp.Posterior, kind: Kind = "variance") -> Scores:
 
 @compiled
 def parzen(kernel: Kernel, x: Inputs, queries: Inputs, *, mask: Mask | None = None) -> Scores:
-    """The mean kernel value between each query and the rows of `x` (3.52)."""
+    """Return the Parzen estimate for `queries`: their mean kernel value with `x` (3.52)."""
     kept = as_mask(mask, count_rows(x))
     x = fill_masked(x, kept)
 

@@ -20,7 +20,7 @@ WORTH_UNROLLING = 2**21  # With fewer terms, compiling is most of what a user wa
 
 
 class TableKernel(Exponential):
-    """exp(-gamma (sum_j w_j |g(x_j) - g(z_j)| + joint |(x - z) whitener|_2)).
+    """The kernel exp(-gamma (sum_j weights_j |g(x_j) - g(z_j)| + joint |(x - z) whitener|_2)).
 
     The sum finds unusual values; g is arcsinh for `compressed` columns, so that a heavy
     tail in one does not drown the others. The whitened distance finds unusual
@@ -82,14 +82,14 @@ def design_table(
     indicators: Bool[Any, " d"] | None = None,
     whiten: bool = False,
 ) -> tuple[Scaling, TableKernel]:
-    """The scaling for a table of normal rows, and the kernel for the scaled rows.
+    """Return a scaling for a table of normal rows, and a `TableKernel` for the scaled rows.
 
     Args:
-        x: JAX or NumPy rows, with NaN for an empty cell.
-        scale: A spread for each column, one for all, or (the same kernel) none.
+        x: The rows are a JAX or NumPy array, with NaN for an empty cell.
+        scale: "columns" gives each column its own spread. "shared" and "none" use one for all.
         gamma: The kernel is exp(-gamma) at the typical distance between two rows.
-        indicators: The 0/1 columns that encode categories. They are not stretched.
-        whiten: Add the whitened distance. See `can_whiten`.
+        indicators: It marks the 0/1 columns that encode categories, which are not stretched.
+        whiten: If true, the whitened distance is added. That needs two rows for each column.
     """
     x, xp = widened(x), x.__array_namespace__()
     plain, scaled, typical = scale_table(x, scale, indicators)

@@ -20,7 +20,7 @@ def _range(scores: Array, mask: Mask) -> tuple[Array, Array]:
 
 @compiled
 def score_range(posterior: Posterior, kind: Kind = "variance") -> tuple[Array, Array]:
-    """The mean and spread of the left-out scores. The spread is never zero."""
+    """Return the mean and the spread of the left-out scores. The spread is never zero."""
     return _range(left_out_scores(posterior, kind), posterior.mask)
 
 
@@ -35,11 +35,11 @@ def separation_loss(
     mask: Mask | None = None,
     anomaly_mask: Mask | None = None,
 ) -> Float[Array, ""]:
-    """A smooth count of the left-out normal rows that each anomaly fails to score below.
+    """Return a loss that is low if the `anomalies` score below the left-out normal rows.
 
-    It is the logistic loss over all pairs, averaged over normal rows and summed over
-    anomalies. Scores are in units of the normal rows' spread, so that sharpening the
-    kernel gains nothing by itself.
+    It is softplus(2 (s_anomaly - s_normal) / spread + 2), averaged over the normal rows and summed
+    over the anomalies. The spread is that of `score_range`, so sharpening the kernel gains nothing
+    by itself. `anomaly_mask` is false for anomalies that are padding.
     """
     kept, known = as_mask(mask, count_rows(x)), as_mask(anomaly_mask, count_rows(anomalies))
     posterior = fit(kernel, x, noise, mask=mask)
@@ -63,7 +63,11 @@ def tune(
     anomaly_mask: Mask | None = None,
     prior_width: Array | float = 2.0,
 ) -> optimize.Result:
-    """Minimise `separation_loss`, under a prior that keeps the kernel near its start."""
+    """Tune the kernel on known `anomalies`, by minimising `separation_loss`.
+
+    A prior keeps the kernel near its start, and `prior_width` is its width in `optimize.near`.
+    `anomaly_mask` is false for anomalies that are padding.
+    """
 
     def loss(candidate: Kernel) -> Array:
         return separation_loss(

@@ -30,7 +30,7 @@ class Free(eqx.Module):
 
 
 def unconstrain(params: PyTree) -> Free:
-    """Turn a kernel, or any pytree that `minimize` takes, into values for any optax loop.
+    """Turn `params`, such as a kernel, into unbounded values that any optax loop can train.
 
     A positive value becomes its logarithm. A non-negative one is sinh(t / 2)^2 / 100 and one in
     [0, 1] is sin(t)^2 for the free value t, so both can reach their ends and leave them.
@@ -58,7 +58,7 @@ def unconstrain(params: PyTree) -> Free:
 
 
 def constrain(free: Free) -> PyTree:
-    """The inverse of `unconstrain`: natural units, within their ranges and without markers."""
+    """Turn `free` values back into parameters in their natural units and ranges."""
 
     def leaf(name: str, kind: Any) -> Any:
         if kind is None:

@@ -63,29 +63,28 @@ def minimize(
 ) -> Result:
     """Minimise `loss(params)` over every floating-point leaf of `params`.
 
-    The loss is traced anew at each call, so it may close over data that changes. Put
-    the call inside `jax.jit` to compile once, or `jax.vmap` for restarts and tasks.
-    The result can be differentiated with respect to whatever the loss or the prior closes
-    over. That uses the implicit function theorem, so it is as exact as the minimum is.
+    The loss is traced anew at each call, so it may close over data that changes. Put the call
+    inside `jax.jit` to compile once, or `jax.vmap` for restarts and tasks. The result can be
+    differentiated with respect to whatever the loss or the prior closes over. That uses the
+    implicit function theorem, so it is as exact as the minimum is.
 
     Args:
-        loss: Takes the parameters in natural units, without their markers.
-        params: Any pytree. Fields declare their ranges; mark loose values with
-            `Positive`, `NonNegative`, `Unit` or `Frozen`.
-        optimizer: Any optax optimiser. The default is L-BFGS with a projected
+        loss: It takes the parameters in their natural units, without markers.
+        params: The start is any pytree. The fields of modules declare their ranges, and other
+            values can be marked with `Positive`, `NonNegative`, `Unit` or `Frozen`.
+        optimizer: It may be any optax optimiser. The default is L-BFGS with a projected
             backtracking search, which steps back from a NaN loss.
-        log_prior: Subtracted from the loss. See `near`.
-        frozen: Picks parts that stay fixed, like the first argument of `eqx.tree_at`.
-        max_steps: The most evaluations of the loss.
-        tolerance: Stop when the gradient, or the gain that L-BFGS makes and expects,
-            is this small beside the loss. The default follows the dtype.
-        key: For minibatches or episodes. The loss is then called as `loss(params, key)` with
-            a new key at each step, the default optimiser is Adam with a falling step size,
-            and all steps are taken. The result is the last iterate whose loss was finite,
-            and derivatives go back through every step. The default moves each unconstrained
-            parameter by at most about `max_steps` / 20, so pass an optimiser to go further.
-        history: Whether the result keeps every trial point and its loss, padded with NaN
-            to `max_steps`.
+        log_prior: Its value at the parameters is subtracted from the loss. `near` makes one.
+        frozen: It picks the parts that stay fixed, as the first argument of `eqx.tree_at` does.
+        max_steps: The loss is evaluated at most this often.
+        tolerance: The search stops when the gradient, or the gain that L-BFGS makes and expects, is
+            this small relative to the loss. The default follows the dtype.
+        key: With a key, the loss is called as `loss(params, key)` with a new key at each step, for
+            minibatches or episodes. All steps are then taken, and derivatives go back through them.
+            The result is the last iterate with a finite loss. The default optimiser becomes Adam
+            with a falling step size, which moves each unconstrained parameter by at most about
+            `max_steps` / 20.
+        history: If true, the result keeps every trial point and its loss, padded with NaN.
 
     Examples:
         >>> from jaxfew.optimize import Unit

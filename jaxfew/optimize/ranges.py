@@ -39,7 +39,7 @@ class Range(eqx.Module):
 
 
 class Positive(Range):
-    """Above zero, such as a noise or a width. Moves on a logarithmic scale."""
+    """Marks a value that is above zero, such as a noise. It is trained on a logarithmic scale."""
 
     bounds = (-80.0, 80.0)  # Keeps exp finite and positive in float32.
 
@@ -59,7 +59,7 @@ class Positive(Range):
 
 
 class NonNegative(Range):
-    """Zero or more, such as a kernel weight. Zero itself can be reached and left."""
+    """Marks a value that is zero or more, such as a weight. It can reach zero and leave it."""
 
     bounds = (0.0, 80.0)
 
@@ -84,7 +84,7 @@ class NonNegative(Range):
 
 
 class Unit(Range):
-    """Within [0, 1], both ends included, such as a task correlation."""
+    """Marks a value within [0, 1], such as a task correlation. It can reach both ends."""
 
     bounds = (0.0, 1.0)
 
@@ -98,7 +98,7 @@ class Unit(Range):
 
 
 class Frozen(Range):
-    """Never trained: data, or a parameter that is known."""
+    """Marks a value that is never trained, such as data or a parameter that is known."""
 
 
 def as_float(value: Any) -> Any:
@@ -110,7 +110,9 @@ def as_float(value: Any) -> Any:
 
 
 def field(kind: type[Range], **options: Any) -> Any:
-    """Declare the range of a field of an Equinox module. It keeps its natural units.
+    """Declare that a field of an Equinox module has the range `kind`, such as `Positive`.
+
+    The field keeps its natural units. The options go to `eqx.field`.
 
     Examples:
         >>> class Decay(eqx.Module):
@@ -219,7 +221,7 @@ def has_parameters(tree: PyTree) -> bool:
 
 
 def near(centre: PyTree, width: Array | float = 1.0) -> Callable[[PyTree], Float[Array, ""]]:
-    """A log prior for `minimize`: Gaussian around `centre`, in the optimiser's coordinates.
+    """Return a log prior for `minimize`, Gaussian around `centre` in the optimiser's coordinates.
 
     That is a log-normal prior for positive parameters: with `width=1`, one standard
     deviation is a factor of e.

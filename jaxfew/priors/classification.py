@@ -97,16 +97,16 @@ class ClassifierPrior(Prior):
 
     @classmethod
     def create(cls, key: PRNGKeyArray) -> Self:
-        """An untrained prior, which is a start for training on hundreds of tables."""
+        """Return an untrained prior, which is a start for training on hundreds of tables."""
         return cls(ColumnNetwork.create(STATISTICS + RELEVANCE + 5, 7, 16, key, width=48))
 
     @classmethod
     def shipped(cls) -> Self:
-        """The default of `GPClassifier`."""
+        """Return the prior that `GPClassifier` uses by default."""
         return cls(shipped.load("classification"))
 
     def design(self, summary: Summary) -> tuple[OnViews, Float[Array, ""], Link]:
-        """The kernel on standardised rows, its noise, and the link for label regression."""
+        """Return the kernel on standardised rows, its noise, and the link for label regression."""
         statistics, classes, rows, mask, knots, directions, variances = summary
         varies, shares = statistics[:, 0] > 0, (mask / mask.sum()).astype(rows.dtype)
         columns, table = self.network(statistics, varies)

@@ -96,16 +96,16 @@ class NoveltyPrior(Prior):
 
     @classmethod
     def create(cls, key: PRNGKeyArray) -> Self:
-        """An untrained prior, which treats all columns and rows alike."""
+        """Return an untrained prior, which treats all columns and rows alike."""
         return cls(ColumnNetwork.create(STATISTICS + 9, 7, 12, key, width=40))
 
     @classmethod
     def shipped(cls) -> Self:
-        """The default of `OneClassGP`."""
+        """Return the prior that `OneClassGP` uses by default."""
         return cls(shipped.load("novelty"))
 
     def design(self, summary: Summary, sharpness: float = 1) -> tuple[NoveltyKernel, OutlierNoise]:
-        """The kernel for the scaled rows, with `gamma` times `sharpness`, and their noise."""
+        """Return the kernel for the scaled rows, with `gamma` times `sharpness`, and the noise."""
         rows, mask, statistics, quantiles, correlation, units, ridge, typical = summary
         xp, varies = rows.__array_namespace__(), units > 0
         own, table = (each.astype(rows.dtype) for each in self.network(statistics, varies))

@@ -117,17 +117,17 @@ class RegressionPrior(Prior):
 
     @classmethod
     def create(cls, key: PRNGKeyArray) -> Self:
-        """An untrained prior, which is the same for all columns and tables."""
+        """Return an untrained prior, which is the same for all columns and tables."""
         inputs = DESCRIPTION + 3 * (_OWN + _SHARED) + _OVERALL
         return cls(ColumnNetwork.create(inputs, 2 * _OWN + 2, 2 * _SHARED + 2, key, width=40))
 
     @classmethod
     def shipped(cls) -> Self:
-        """The default of `GPRegressor`."""
+        """Return the prior that `GPRegressor` uses by default."""
         return cls(shipped.load("regression"))
 
     def design(self, problem: Problem, doubted: Any = True) -> Design:
-        """The kernel and the noise for the result of `pose`. Only `doubted` rows may be wrong."""
+        """Return the kernel and noise for a `problem`. Only `doubted` rows may be outliers."""
         xp, y = problem.y.__array_namespace__(), problem.y
         step = functools.partial(
             self._step, Views.of(problem.rows, problem.knots), problem, doubted

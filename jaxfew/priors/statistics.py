@@ -18,12 +18,12 @@ _TIE = 1e-6  # Smaller gaps, in spreads, may be the rounding errors of a change 
 def column_statistics(
     scaled: Table, filled: Bool[Any, "n d"] | None = None
 ) -> Float[Any, "d statistics"]:
-    """For each column: its ties, skew, tails, gaps and correlations, and the size of the table.
+    """Describe each column by its ties, skew, tails, gaps and correlations, and the table's size.
 
     Args:
-        scaled: The rows after `scaling.standardise`.
-        filled: False for an empty cell. Padding is a row or a column without a filled cell, and
-            changes nothing for the others.
+        scaled: The rows must have been through `scaling.standardise`.
+        filled: It is false for an empty cell. A row or a column without a filled cell is padding,
+            and changes nothing for the others.
     """
     xp, dtype = scaled.__array_namespace__(), scaled.dtype
     filled = xp.ones(scaled.shape, bool) if filled is None else filled

@@ -24,7 +24,7 @@ class Prior(eqx.Module):
 
     @abc.abstractmethod
     def loss(self, episode: PyTree) -> Float[Array, ""]:
-        """How badly the GP that this prior designs does on the episode's queries."""
+        """Return the loss on the episode's queries of the GP that this prior designs."""
 
 
 def padded(array: Any, *shape: int) -> Any:
@@ -47,20 +47,19 @@ def train[Learned: "Prior"](
     seed: int = 0,
     progress: Callable[[int, float], None] | None = None,
 ) -> Learned:
-    """Improve a prior on a family of tables, with AdamW and a cosine schedule.
+    """Train a prior on a family of tables, and return it for an estimator's `prior=`.
+
+    The optimiser is AdamW with a cosine schedule.
 
     Args:
-        prior: The start. From a shipped prior, a few tables and steps go a long way.
-        tables: Each is a pair `(X, y)`, as the prior's `episode` describes.
-        steps: How often the weights are updated.
-        episodes: How many episodes each step averages. The gradient of each is clipped to length
+        prior: Training starts from it. From a shipped prior, a few tables and steps go a long way.
+        tables: Each is a pair `(X, y)`, as the prior's class describes.
+        steps: The weights are updated this often.
+        episodes: Each step averages this many episodes. The gradient of each is clipped to length
             1, and one that is not finite is dropped.
-        learning_rate: The largest step size.
+        learning_rate: This is the largest step size of the schedule.
         seed: The same seed draws the same episodes.
         progress: It is called after each step, with the steps done and that step's mean loss.
-
-    Returns:
-        A prior of the same type that holds NumPy arrays, for an estimator's `prior=`.
     """
     import optax  # Fitting with a prior should not wait for this import.
 

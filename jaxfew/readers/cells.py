@@ -121,20 +121,21 @@ def readings(cell: str) -> dict[str, float]:
 
 def looks_measured(cell: str) -> bool:
     """Whether this is a number, perhaps with a unit or a sign such as "<"."""
-    return bool(readings(cell) or _WITH_UNIT.fullmatch(_plain(cell)) or _split_unit(cell)[1])
+    return bool(readings(cell) or _WITH_UNIT.fullmatch(_plain(cell)) or split_unit(cell)[1])
 
 
 def decimal_marks(cells: Iterable[str]) -> set[str]:
     """The marks that some cell proves, as "0,5" does and "1,234" does not."""
-    options = (readings(_split_unit(cell)[0]) for cell in cells)
+    options = (readings(split_unit(cell)[0]) for cell in cells)
     return {next(iter(found)) for found in options if len(found) == 1}
 
 
-def _split_unit(cell: str) -> tuple[str, str]:
+def split_unit(cell: str) -> tuple[str, str]:
     """The number in a cell such as "$804.85" or "12 mm", and its unit."""
     if PLAIN_NUMBER.fullmatch(cell):
         return cell, ""
-    text = tidy(cell[: _LONGEST + 1]).translate(_DASHES)
+    # Our own CSV puts an apostrophe before "-5 kg", so that no spreadsheet runs it as a formula.
+    text = tidy(cell[: _LONGEST + 1]).translate(_DASHES).removeprefix("'")
     # Accounting formats put a loss in brackets, and write a dash for 0.
     text = re.sub(r"^([$€£¥]? ?)\((.*)\)$", r"-\1\2", re.sub(r"^([$€£¥]) ?-$", r"\g<1>0", text))
     found = _ONE_UNIT.fullmatch(text)
@@ -156,7 +157,7 @@ def _parse(table: Table, name: str) -> tuple[np.ndarray, str]:
     filled = [not is_gap(cell) for cell in cells]
     if None not in map(seconds, itertools.compress(cells, filled)):
         return np.array(list(map(seconds, cells)), float)[inverse], ""
-    bare, units = zip(*map(_split_unit, cells), strict=True)
+    bare, units = zip(*map(split_unit, cells), strict=True)
     unit, *others = set(itertools.compress(units, filled))
     options = list(map(readings, cells if others else bare))
     proven = {next(iter(found)) for found in options if len(found) == 1}

@@ -101,7 +101,9 @@ def _split(text: str, separator: str, before: int, fields: int = 0) -> tuple[lis
                     for part in cell.split("\n")[1:]
                 )
             ):
-                raise InputError(f"row {first}: a cell swallows rows; look for an unclosed quote")
+                raise InputError(
+                    f"row {first}: a cell runs on over many lines; look for an unclosed quote"
+                )
             number, count = first + reader.line_num - 1, len(own)
         check_size(0, len(own))
         own = [cell.strip() for cell in own]

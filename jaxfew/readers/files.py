@@ -111,20 +111,20 @@ def read_table(
     every_row: bool = False,
     limit: int | None = None,
 ) -> Table:
-    """Read CSV, TSV, Parquet, a workbook, or npy/npz. Estimators accept the result.
+    """Read a CSV, TSV, Parquet, workbook, npy or npz file into a table that estimators accept.
 
     Args:
         path: The extension tells the format. Anything unknown is read as text.
-        sheet: Which sheet of a workbook, or which array of an npz file.
-        decimal: "." or ",", for numbers such as 1,234 that could be read both ways.
-        header: The number of the line that names the columns, or 0 if none does.
-        expected: Column names that help to find the header.
-        text: Columns that must stay as they were written, even if they hold measurements.
-        every_row: Keep every line that could be an example, as is right for predicting.
-        limit: Refuse more rows than this, before reading them where the format allows.
+        sheet: It names the sheet of a workbook, or the array of an npz file.
+        decimal: "." or "," settles numbers such as 1,234, which could be read both ways.
+        header: This is the number of the line that names the columns, or 0 if none does.
+        expected: These column names help to find the header.
+        text: These columns stay as they were written, even if they hold measurements.
+        every_row: If true, every line that could be an example is kept, as predicting needs.
+        limit: A table with more rows is refused, before they are read where the format allows.
 
     Raises:
-        InputError: With the cause, and the row and column where there is one.
+        InputError: The message gives the cause, and the row and column where there is one.
     """
     hints, limit = Hints(sheet, decimal, header, expected, text, every_row), limit or MOST_CELLS
     parts, faults = [], dict[int, str]()
@@ -141,7 +141,7 @@ def read_table(
 def read_blocks(
     path: str | os.PathLike[str], *, cells: int = 1_000_000, **options: Any
 ) -> Iterator[Table]:
-    """`read_table` in blocks of about so many cells, for a file of any size.
+    """Run `read_table` on a `path` of any size, in blocks of about this many `cells`.
 
     Text, Parquet and npy are streamed. Workbooks and npz files come whole.
     """

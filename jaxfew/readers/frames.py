@@ -34,11 +34,11 @@ def _column(series: Any, dtype: Any) -> np.ndarray:
 
 
 def read_frame(frame: Any, roles: dict[str, str] | None = None) -> Table:
-    """The table in a pandas, Polars or Arrow frame. Estimators call this on any frame.
+    """Convert a pandas, Polars or Arrow frame to a table. Estimators do this to any frame.
 
     Args:
         frame: Its durations become seconds, and its categorical columns categories.
-        roles: Overrules what columns are taken for, as in `{"id": "number"}`. The roles are
+        roles: They overrule what columns are taken for, as in `{"id": "number"}`. The roles are
             "number", "category", "identifier", "date", "text" and "ignored".
     """
     import narwhals as nw

@@ -30,7 +30,7 @@ _SIXTEEN_BITS = Tones()
 
 
 def find_images(folder: str | Path) -> list[Path]:
-    """The images below a folder, sorted. Hidden files and those of other kinds are passed over.
+    """Return the sorted paths of the images below a `folder`, without hidden files.
 
     A TIFF file with several pages gives a path for each, such as `scan.tif#2`.
     """
@@ -87,16 +87,16 @@ def _pixels(planes: list[Image.Image], profile: bytes | None) -> np.ndarray:
 def read_image(
     source: Any, shape: Callable[[Shape], Shape] | None = None, tones: Tones = _SIXTEEN_BITS
 ) -> np.ndarray:
-    """An array shaped (height, width, 3), from a path, an array or a Pillow image.
+    """Read a path, an array or a Pillow image into an array shaped (height, width, 3).
 
     Args:
-        source: A page of a TIFF file that has several is named as in `scan.tif#2`. Of an
-            animation, the first frame is read.
-        shape: Gives the height and width to resize to, from the image's own.
-        tones: How many bits of a 16-bit image count. The default is all.
+        source: A page of a TIFF file is named as in `scan.tif#2`. Of an animation, the first frame
+            is read.
+        shape: This function maps the image's (height, width) to the size that is wanted.
+        tones: They say how many bits of a 16-bit image count. The default is all of them.
 
     Raises:
-        UnreadableError: If it is damaged, or has more than 80 million pixels.
+        UnreadableError: The image is damaged, or has more than 80 million pixels.
     """
     return read_part(source, shape, None, tones)[0]
 

@@ -53,7 +53,7 @@ def _read_indices(file: Path, version: tuple[int, ...]) -> list[int]:
         # tifffile only logs a link to a page that is not there.
         tiff.filehandle.seek(tiff.pages.next_page_offset or 0)
         if not images or any(tiff.filehandle.read(tiff.tiff.offsetsize)):
-            raise InputError("it is truncated, so that pages are missing")
+            raise InputError("it is truncated, so that pages are missing; copy it again")
         if len(images) == 1 and tiff.series[0].is_truncated:
             raise InputError("it is a stack with only one page header; save it with one for each")
     return [at for at, each in enumerate(images) if not (each.is_reduced or each.is_mask)] or [0]

@@ -65,12 +65,13 @@ def _read_tensors(file: Path, version: tuple[int, ...]) -> tuple[dict[str, np.nd
 def read_weights(
     source: str | Path = DINO, revision: str | None = None, whole: bool = True
 ) -> Weights:
-    """Read DINOv2's `config.json` and `model.safetensors` from a folder or a repository.
+    """Read DINOv2's `config.json` and `model.safetensors` from a folder or from Hugging Face.
 
-    Without `whole`, no `preprocessor_config.json` is fetched, for a model that holds its values.
+    `source` names the folder or the repository, and `revision` a commit of it. Unless `whole` is
+    true, `preprocessor_config.json` is not fetched, which suits a model that holds its values.
 
     Raises:
-        InputError: If they cannot be had, or are another network's.
+        InputError: The files cannot be fetched, or belong to another network.
     """
     try:
         folder, revision = _locate(str(source), revision, whole)

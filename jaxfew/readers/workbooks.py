@@ -82,7 +82,9 @@ def _packed(file: IO[bytes]) -> _Packed:
         own = [{cell[side] for cell in _CELL.finditer(parts[name])} for side in (1, 2)]
         height = bisect.bisect(rows, max(map(int, own[1]), default=0) - 1)
         if height * bisect.bisect(columns, max(map(_position, own[0]), default=0)) > _MOST_SPANNED:
-            raise InputError(f"a sheet spans more than the limit of {_MOST_SPANNED:,} cells")
+            raise InputError(
+                f"a sheet spans more than the limit of {_MOST_SPANNED:,} cells; save it as CSV"
+            )
         parts[name] = _PLACE.sub(closed_up, parts[name])
     with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
         for name, content in parts.items():

@@ -109,14 +109,15 @@ def describe_suspects(model: Estimator[Any], rows: np.ndarray | None) -> list[st
         lines.append("  `jaxfew info --examples` lists the others.")
     if threshold is None or rate is None or threshold.sign < 0:
         return lines
+    sound = "normal" if listed.labels is None else "correct"
     if strange := len(np.unique(listed.rows[listed.strange], axis=0)):
         # Every normal example that resembles a suspect would be flagged as well.
         promised = threshold.promised_rate(rate)
         higher = promised + (1 - promised) * strange / (len(listed.trusted) + strange + 1)
         lines.append(
-            "Strange examples are kept but not learned, and the promise assumes that they are "
-            "faulty. If they are normal, the false-alarm rate rises to about "
-            f"{100 * higher:.3g}%; `jaxfew add --confirm` then teaches them."
+            "Strange examples are kept but not learned, and the promised rate assumes that they "
+            f"are faulty. If they are {sound}, the false-alarm rate rises to about "
+            f"{100 * higher:.3g}%; in that case, add them again with `jaxfew add --confirm`."
         )
     # Among few examples, one that is too mild to be suspect can still cost most of the catches.
     if (
@@ -126,6 +127,6 @@ def describe_suspects(model: Estimator[Any], rows: np.ndarray | None) -> list[st
     ):
         setting = threshold.positions[np.argmax(threshold.scores == offset)]
         lines.append(
-            f"The threshold is set by {title(listed, setting)}, so check that it is normal."
+            f"The threshold is set by {title(listed, setting)}, so check that it is {sound}."
         )
     return lines

@@ -105,7 +105,7 @@ class Rows:
         for name in named(self.assigned, "category"):
             kinds = set(map(fold, set(self.table.text(name).tolist())))
             if kinds <= (labels.NORMAL | labels.NOVEL) - labels.VAGUE and kinds & labels.NOVEL:
-                note(f"every value in column {name!r} counts as normal; for verdicts, pass --label")
+                note(f"all rows count as normal; if column {name!r} marks anomalies, pass --label")
         column = None if self.label else roles.label_of(self.table, self.assigned)
         if column is None or (most := _MOST_NOVEL.get(fold(column))) is None:
             return

@@ -8,6 +8,7 @@ import numpy as np
 from jaxfew.errors import InputError
 from jaxfew.estimators.base import Estimator, TakesFiles
 from jaxfew.estimators.classifier import ClassifierModel
+from jaxfew.readers import cells
 from jaxfew.readers.roles import LABEL_NAMES, named
 from jaxfew.readers.table import as_text
 from jaxfew.service import reading, roles
@@ -64,13 +65,29 @@ def _rows_to_label(pool: Rows, chosen: np.ndarray) -> dict[str, Cells]:
     table, learned = pool.table, pool.X
     spare = next(name for name in (*LABEL_NAMES, "answer") if not table.find(name))
     labels = named(pool.assigned, "label") or [roles.label_of(table, pool.assigned) or spare]
-    columns: dict[str, Cells] = {table.find(name) or name: [""] * len(chosen) for name in labels}
-    for name, cells in table.columns.items():
-        columns[name] = list(map(as_text, cells[chosen]))
-    # A few rows do not show whether 1,234 is a thousand, or "-" a gap, so write what was read.
-    gaps = roles.gaps(learned)[chosen]
-    for index, (name, cells) in enumerate(learned.columns.items()):
-        texts = (f"{as_text(cell)} {learned.units[name]}".strip() for cell in cells[chosen])
-        pairs = zip(texts, gaps[:, index], strict=True)
-        columns[table.require([name])[0]] = ["" if gap else text for text, gap in pairs]
-    return columns | {roles.SUGGESTED: list(map(str, chosen + 1))}
+    columns = {table.find(name) or name: [""] * len(chosen) for name in labels}
+    for name, column in table.columns.items():
+        columns[name] = list(map(as_text, column[chosen]))
+    own = dict(zip(learned.columns, table.require(list(learned.columns)), strict=True))
+    numbers = {name: learned.columns[name][chosen] for name in named(pool.assigned, "number")}
+    if _may_be_misread([(columns[own[name]], values) for name, values in numbers.items()]):
+        for name, values in numbers.items():
+            unit = learned.units[name].replace("%", "")  # Percentages are fractions by now.
+            columns[own[name]] = [f"{as_text(value)} {unit}".strip() for value in values]
+    # A few rows may not show whether "NA" is a category or an empty cell.
+    for name, gaps in zip(own.values(), roles.gaps(learned)[chosen].T, strict=True):
+        columns[name] = np.where(gaps, "", columns[name]).tolist()
+    return {**columns, roles.SUGGESTED: list(map(str, chosen + 1))}
+
+
+def _may_be_misread(numbers: list[tuple[list[str], np.ndarray]]) -> bool:
+    """Whether a cell such as 1,234 needs the rest of the pool to show its decimal mark."""
+    commas = "," in cells.decimal_marks({text for texts, _ in numbers for text in texts})
+    for texts, values in numbers:
+        for text, value in zip(texts, values, strict=True):
+            bare, unit = cells.split_unit(text)
+            options = set(cells.readings(bare).values())
+            thousands = abs(value) >= (10 if unit == "%" else 1000)
+            if len(options) > 1 and (commas or thousands or "," in text):
+                return True
+    return False

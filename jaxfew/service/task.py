@@ -229,7 +229,7 @@ def point_to_confirm(batch: Batch, flagged: np.ndarray) -> None:
     if flagged.any():
         note(
             f"the model had flagged {quote_all(np.array(batch.names)[flagged].tolist())}. Such an "
-            "example can raise the threshold; if it is certainly normal, add it with --confirm"
+            "example can raise the threshold; if you are sure of it, add it with --confirm"
         )
 
 

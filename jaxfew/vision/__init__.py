@@ -1,4 +1,9 @@
-"""From images to features (thesis chapter 4). Images are floating-point, from 0 to 1."""
+"""From images to features (thesis chapter 4).
+
+`images` and `video` hold floating-point values from 0 to 1. In a `depth` image, 0 and NaN are
+missing values, and `spacing` is the width of a pixel on the object, in the depth's unit. `grid`
+says where descriptors are taken, and `mask` is false for those that are padding.
+"""
 
 from jaxfew.vision.codebooks import Centres, ForestCodebook, forest_codebook, saliency
 from jaxfew.vision.depth import clean_depth, range_histograms, shape_index, surface_normals

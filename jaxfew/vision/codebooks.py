@@ -17,7 +17,7 @@ Points = Float[Array, "points d"]
 
 
 class Centres(eqx.Module):
-    """A word is the nearest of these centres, which k-means found."""
+    """A k-means codebook. Called on descriptors, it gives the nearest of its `centres`."""
 
     centres: Float[Array, "words d"]
 
@@ -35,7 +35,7 @@ class Centres(eqx.Module):
 
 
 class ForestCodebook(eqx.Module):
-    """A word is a leaf, so each tree gives each descriptor one (4.2.2)."""
+    """A codebook whose words are the leaves of a `forest`. Each tree gives one word (4.2.2)."""
 
     forest: forest.Forest
 
@@ -60,7 +60,11 @@ def forest_codebook(
     *,
     mask: Bool[Array, " points"] | None = None,
 ) -> ForestCodebook:
-    """Grow trees on descriptors with their image's label, and prune them to `size` words."""
+    """Grow a number of `trees` on `descriptors`, and prune them to `size` words in all.
+
+    Each descriptor has the label of its image, from 0 to `classes` - 1. `settings` goes to
+    `forest.grow`.
+    """
     leaves = max(size // trees, 1)
     # Depth beyond this would be pruned anyway.
     deepest = settings.max_depth or 3 * leaves.bit_length()
@@ -84,7 +88,11 @@ def saliency(
     shape: tuple[int, int],
     reach: float = 0.1,
 ) -> Float[Array, "classes height width"]:
-    """Where each class seems to be: its probability at descriptors within `reach` of each side."""
+    """Return a map of the given `shape` for each class, which shows where it seems to be.
+
+    Each pixel averages the probabilities that the `codebook` gives to the `descriptors` whose
+    `positions` lie within `reach` of it, as a fraction of each side.
+    """
     rows, columns = (
         filters.tents(positions[:, axis] * size, size, reach * size) + 1e-6
         for axis, size in enumerate(shape)

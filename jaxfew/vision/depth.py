@@ -43,7 +43,7 @@ def _median(values: list[Array]) -> Array:
 
 @compiled
 def clean_depth(depth: Depth, size: int = 5) -> Depth:
-    """The median of the known depths in each window (5.8.2), or NaN if most are missing."""
+    """Return the median depth in windows of `size` pixels a side, or NaN if most are missing."""
     padded = jnp.pad(_with_gaps(depth), size // 2, mode="edge")
     starts = [(row, column) for row in range(size) for column in range(size)]
     windows = [jax.lax.dynamic_slice(padded, start, depth.shape).ravel() for start in starts]
@@ -59,19 +59,16 @@ def _slope(values: Depth, axis: int, spacing: Array | float) -> Depth:
 
 @compiled
 def surface_normals(depth: Depth, spacing: Array | float = 1.0) -> Float[Array, "height width 3"]:
-    """Unit vectors: rightwards, downwards and towards the camera.
-
-    `spacing` is the width of a pixel on the object, in the depth's unit.
-    """
+    """Return unit normals, whose components point right, down and towards the camera."""
     across, down = (_slope(_with_gaps(depth), axis, spacing) for axis in (1, 0))
     return filters.unit_length(jnp.stack([across, down, jnp.ones_like(down)], axis=-1), floor=0)
 
 
 @compiled
 def shape_index(depth: Depth, spacing: Array | float = 1.0, flat: float = 1e-3) -> Depth:
-    """Equation 4.5: 0 in a cup, 1/4 in a rut, 1/2 on a saddle, 3/4 on a ridge and 1 on a cap.
+    """Return the shape index (4.5), which is NaN where the curvatures are below `flat` a pixel.
 
-    A plane has no shape index. It is NaN where the curvatures are below `flat` a pixel.
+    It is 0 in a cup, 1/4 in a rut, 1/2 on a saddle, 3/4 on a ridge and 1 on a cap.
     """
     x, y = (_slope(_with_gaps(depth), axis, spacing) for axis in (1, 0))
     xx, xy, yy = _slope(x, 1, spacing), _slope(x, 0, spacing), _slope(y, 0, spacing)
@@ -104,10 +101,10 @@ def range_histograms(
     spacing: Array | float = 1.0,
     grid: Grid = Grid(4, (4,)),  # noqa: B008
 ) -> Descriptors:
-    """A histogram with 64 bins around each point of a grid (Table 5.3), for a codebook.
+    """Return a histogram with 64 bins around each point of a grid (Table 5.3).
 
-    Depths are relative to the image's range. Points where less than a quarter of the pixels
-    have a value are masked.
+    `kind` is "depth", "normals" or "shape". Depths are relative to the image's range. Points where
+    less than a quarter of the pixels have a value are masked.
     """
     codes = jnp.minimum(jnp.floor(_codes(_with_gaps(depth), kind, spacing)), _BINS - 1)
     planes = (codes == jnp.arange(_BINS)[:, None, None]).astype(codes.dtype)

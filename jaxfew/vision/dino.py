@@ -61,7 +61,7 @@ def _antialiased(old: int, new: int) -> Float[Array, "new old"]:
 
 
 class Dino(eqx.Module):
-    """Build one with `from_tensors`, from what `readers.read_weights` gives."""
+    """DINOv2, a vision transformer whose features need no fine-tuning. See `from_tensors`."""
 
     patch: Affine
     first_tokens: Tokens
@@ -76,7 +76,7 @@ class Dino(eqx.Module):
 
     @classmethod
     def from_tensors(cls, config: Mapping[str, Any], tensors: Mapping[str, Any]) -> Dino:
-        """From the `config` and `tensors` that `readers.read_weights` gives."""
+        """Build the network from the `config` and `tensors` that `readers.read_weights` gives."""
 
         def get(name: str) -> Affine:
             return Affine(tensors[f"{name}.weight"], tensors[f"{name}.bias"])
@@ -124,7 +124,7 @@ class Dino(eqx.Module):
         return len(self.patch.weight)
 
     def __call__(self, image: Float[Any, "height width 3"], block: int | None = None) -> Features:
-        """The normalised tokens after so many blocks, by default all.
+        """Return the normalised tokens after the first `block` blocks, by default after all.
 
         The image is RGB in [0, 1], of any size. Pixels beyond the last whole patch are left out.
         """
@@ -135,7 +135,7 @@ class Dino(eqx.Module):
     def image_features(
         self, image: Float[Any, "height width 3"], block: int | None = None
     ) -> Array:
-        """`self(image, block).image`, without the work that only the patches need."""
+        """Return `self(image, block).image`, without the work that only the patches need."""
         return self._encode(image, [block], wanted=1)[0][0]
 
     def patch_features(
@@ -144,7 +144,7 @@ class Dino(eqx.Module):
         blocks: Sequence[int],
         kept: Int[Any, " patches"] | None = None,
     ) -> Float[Array, "patches blocks width"]:
-        """The normalised patch tokens after each of these blocks, which must be in rising order.
+        """Return the normalised patch tokens after each of the `blocks`, which must be rising.
 
         `kept` numbers the patches to use, row by row. The network never sees the others, so it
         spends no time on them.

@@ -15,7 +15,7 @@ Colour = Float[Array, "*batch height width 3"]
 
 
 def grey(images: Colour) -> Grey:
-    """Luma, with the weights of ITU-R BT.601."""
+    """Convert colour images to grey, with the luma weights of ITU-R BT.601."""
     return 0.299 * images[..., 0] + 0.587 * images[..., 1] + 0.114 * images[..., 2]
 
 

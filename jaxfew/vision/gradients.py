@@ -21,7 +21,7 @@ def _means(images: Grey, rows: int, columns: int) -> Float[Array, "*batch rows c
 
 @compiled
 def grid_features(images: Grey, rows: int = 12, columns: int = 8) -> Float[Array, "*batch cells"]:
-    """The mean of each cell of an even grid (5.4.1). Cells may cut through pixels."""
+    """Return the mean of each cell of an even grid with these `rows` and `columns` (5.4.1)."""
     return _means(as_float(images), rows, columns).reshape(*images.shape[:-2], -1)
 
 
@@ -29,10 +29,11 @@ def grid_features(images: Grey, rows: int = 12, columns: int = 8) -> Float[Array
 def hog(
     images: Grey, cell: int = 20, bins: int = 4, entropy: bool = True
 ) -> Float[Array, "*batch rows columns size"]:
-    """Each cell's mean gradient in each unsigned direction, as in thesis 5.7.2.
+    """Return histograms of oriented gradients, for squares of `cell` pixels a side (5.7.2).
 
-    With `entropy`, a last number says how evenly the directions are used, from 0 to 1.
-    Pixels beyond the last whole cell are left out. Nothing is normalised.
+    Each holds the mean gradient in `bins` unsigned directions, and is not normalised. With
+    `entropy`, a last number from 0 to 1 says how evenly the directions are used. Pixels beyond the
+    last whole cell are left out.
     """
     rows, columns = (size // cell for size in images.shape[-2:])
     across, down = (
@@ -51,10 +52,11 @@ def hog(
 def phog(
     images: Grey, levels: int = 4, bins: int = 16, signed: bool = False
 ) -> Float[Array, "*batch size"]:
-    """Directions of edges in 1, 2 x 2, 4 x 4, ... cells (4.3.2). They sum to 1.
+    """Return a pyramid of edge directions, with `levels` of 1, 2 x 2, 4 x 4, ... cells (4.3.2).
 
-    Strong edges count little more than faint ones, as in a binarised gradient image.
-    Finer levels weigh more, so `kernels.Intersection` on the result is the pyramid match.
+    Each cell has `bins` directions, over the full circle if they are `signed`, and all entries sum
+    to 1. Strong edges count little more than faint ones. Finer levels weigh more, so
+    `kernels.Intersection` on the result is the pyramid match.
     """
     smoothed = filters.smooth(images, 1.0)
     across, down = (filters.derivative(smoothed, axis) for axis in (-1, -2))

@@ -54,7 +54,7 @@ def _flow(structure: Array) -> tuple[Video, Video]:
 
 @compiled
 def optical_flow(video: Video) -> tuple[Video, Video]:
-    """Motion to the right and downwards, in pixels a frame, at half the resolution."""
+    """Return the motion to the right and downwards, in pixels a frame, at half the resolution."""
     return _flow(_structure(_slopes(video)))
 
 
@@ -62,16 +62,15 @@ def optical_flow(video: Video) -> tuple[Video, Video]:
 def space_time_points(
     video: Video, count: int = 128, frames: Int[Any, " 2"] | None = None, cell: int = 4
 ) -> tuple[Descriptors, Array]:
-    """The strongest interest points with their descriptors, and the frame of each.
+    """Return the strongest interest points of a grey video as descriptors, and the frame of each.
 
-    A descriptor has 3 x 3 x 2 cells, with 8 directions of the gradient and 8 of the flow
-    in each. A still video has no points.
+    A descriptor has 3 x 3 x 2 cells, with 8 directions of the gradient and 8 of the flow in each. A
+    still video has no points.
 
     Args:
-        video: Grey, from 0 to 1.
-        count: Where there are fewer points, the rest are masked.
-        frames: Look only from the first up to the second. A long video can then be cut into
-            pieces that overlap by eight frames on each side.
+        count: This many points are returned. Where there are fewer, the rest are masked.
+        frames: The search runs from the first of these frames up to the second. A long video can
+            then be cut into pieces that overlap by eight frames on each side.
         cell: A cell's side is twice this many pixels, and it lasts four frames.
     """
     slopes = _slopes(video)

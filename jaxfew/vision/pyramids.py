@@ -23,7 +23,7 @@ LAYOUT: Grids = ((1, 1), (2, 2), (3, 1))
 
 
 def level_weights(levels: int) -> list[float]:
-    """On each level's intersection, from the coarsest (4.15, corrected).
+    """Return the weight of each of the `levels` of a pyramid, coarsest first (4.15, corrected).
 
     A match counts 1 at the finest level and half as much for each level that it is coarser.
     """
@@ -39,7 +39,9 @@ def bag_of_words(
     *,
     mask: Bool[Array, " points"] | None = None,
 ) -> Float[Array, " size"]:
-    """How often each of `size` words occurs (4.6 and 4.7), or whether it does.
+    """Return the histogram of `words` from a codebook of this `size` (4.6 and 4.7).
+
+    `kind` is "counts", "frequencies", or "binary" for whether each word occurs at all.
 
     Examples:
         >>> bag_of_words(jnp.array([2, 0, 2, 2]), 3).tolist()
@@ -71,17 +73,15 @@ def spatial_pyramid(
     weights: tuple[float, ...] | None = None,
     mask: Bool[Array, " points"] | None = None,
 ) -> Float[Array, " bins"]:
-    """A `bag_of_words` for each cell of each grid (4.3.2), in one vector.
+    """Return a `bag_of_words` for each cell of several grids, joined into one vector (4.3.2).
 
     Args:
-        words: From a codebook.
-        positions: Row and column, from 0 to 1.
-        size: How many words there are.
-        grids: The rows and columns of each.
-        kind: Frequencies are fractions of the whole image's words.
-        weights: For each grid. By default they are equal, and for frequencies sum to 1.
-            Nested grids with `level_weights` give the pyramid match.
-        mask: False for points that are padding.
+        words: They come from a codebook with `size` words.
+        positions: Each word has a row and a column, from 0 to 1.
+        grids: Each grid is a pair with its numbers of rows and columns.
+        kind: It is as in `bag_of_words`. Frequencies are fractions of the whole image's words.
+        weights: There is one for each grid. By default they are equal, and for frequencies sum to
+            1. Nested grids with `level_weights` give the pyramid match.
     """
     equal = (1 / len(grids) if kind == "frequencies" else 1.0,) * len(grids)
     parts = []

@@ -15,7 +15,7 @@ Scan = Float[Array, "across lines"]
 def find_rope(
     scan: Scan, lines: int = 20
 ) -> tuple[Float[Array, " blocks"], Float[Array, " blocks"]]:
-    """The rope's centre and diameter in each block of lines, in pixels.
+    """Return the rope's centre and diameter in pixels, for each block of `lines` of a `scan`.
 
     The background is what both ends of each line show. Where nothing differs from it, or
     the rope fills the line, the whole line is taken.
@@ -33,9 +33,10 @@ def find_rope(
 def rope_features(
     scan: Scan, cells: int, cell: int = 20, bins: int = 4
 ) -> Float[Array, "blocks size"]:
-    """For each block of `cell` lines, `hog` with entropy in so many `cells` across the rope.
+    """Describe each block of `cell` lines of a `scan` by `hog`, in `cells` across the rope.
 
-    The histograms of a block have unit length together.
+    Each cell has `bins` directions and their entropy. A block's histograms have unit length
+    together.
     """
     centres, _ = find_rope(scan, cell)
     padded = jnp.pad(scan, ((cells * cell, cells * cell), (0, 0)), mode="edge")

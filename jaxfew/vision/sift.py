@@ -29,7 +29,7 @@ class Descriptors(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Grid:
-    """Where descriptors lie. Only those wholly inside the image are taken."""
+    """A grid of descriptors, `step` pixels apart. Only those wholly inside the image are taken."""
 
     step: int = 8
     cells: tuple[int, ...] = (4, 8)
@@ -77,10 +77,9 @@ def _describe(planes: Array, rows: range, columns: range, cell: int) -> Descript
 
 @compiled
 def dense_sift(images: Grey, grid: Grid = Grid()) -> Descriptors:
-    """128 numbers a point: 8 directions in each of 4 x 4 cells, with unit length.
+    """Return SIFT descriptors on a grid: 8 directions in each of 4 x 4 cells, with unit length.
 
-    Whole images are filtered, so overlapping descriptors share their work. Flat regions
-    give zeros. Values are expected in [0, 1].
+    Whole images are filtered, so overlapping descriptors share their work. Flat regions give zeros.
 
     Examples:
         >>> dense_sift(jnp.zeros((5, 32, 48))).values.shape
@@ -104,7 +103,7 @@ def _of_channels(channels: list[Grey], grid: Grid) -> Descriptors:
 
 @compiled
 def opponent_sift(images: Colour, grid: Grid = Grid()) -> Descriptors:
-    """`dense_sift` of R - G, R + G - 2B and R + G + B (4.4), side by side."""
+    """Return `dense_sift` of R - G, R + G - 2B and R + G + B, side by side (4.4)."""
     red, green, blue = jnp.unstack(images, axis=-1)
     return _of_channels(
         [(red - green) / 2, (red + green - 2 * blue) / 4, (red + green + blue) / 3], grid
@@ -113,7 +112,7 @@ def opponent_sift(images: Colour, grid: Grid = Grid()) -> Descriptors:
 
 @compiled
 def rg_sift(images: Colour, grid: Grid = Grid()) -> Descriptors:
-    """`dense_sift` of the shares of red and of green, and of the brightness, side by side."""
+    """Return `dense_sift` of the shares of red and green and of the brightness, side by side."""
     red, green, blue = jnp.unstack(images + 1 / 255, axis=-1)
     total = red + green + blue
     return _of_channels([red / total, green / total, total / 3], grid)

@@ -76,3 +76,9 @@ def test_errors_take_one_line_and_leave_the_model(run, iris, command, message):
     iris[:9].to_csv("one.csv", index=False)
     before, said = Path("model").read_bytes(), run(*command.split(), status=1).stderr
     assert message in said and said.count("\n") == 1 and Path("model").read_bytes() == before
+
+
+def test_notes_on_a_classifier_do_not_call_its_examples_normal(run, iris):
+    options = ["--label", "species", "--false-alarm-rate", 0.01]
+    said = run("fit", "classifier", "train.csv", "-o", "model", *options).stderr
+    assert "check that it is correct" in said and "normal" not in said

@@ -40,7 +40,7 @@ def test_a_class_of_zeros_and_ones_needs_a_decision(run, frame):
 
 def test_verdicts_that_would_be_learned_as_normal_are_pointed_out(run, frame):
     frame.assign(Result=["PASS"] * 37 + ["FAIL"] * 3).to_csv("a.csv", index=False)
-    assert "'Result' counts as normal" in run("fit", "novelty", "a.csv", "-o", "model").stderr
+    assert "'Result' marks anomalies" in run("fit", "novelty", "a.csv", "-o", "model").stderr
     assert "output is CSV" in run("predict", "model", "a.csv", "-o", "b.xlsx", status=1).stderr
 
 

@@ -131,3 +131,8 @@ def test_repeated_targets_their_units_and_new_categories(run, rng):
     assert found.stdout.startswith("item,weight_value,weight_low,weight_high,cost_value")
     assert "'kind' has categories that the model never saw" in found.stderr
     assert "in 'lb' here and in 'kg' before" in run("add", "both", "lb.csv", status=1).stderr
+
+
+def test_the_header_can_be_named(run, beams):
+    run("fit", "regression", "train.csv", "--target", "load", "--header", 1, "-o", "m")
+    assert predictions(run, "m", "test.csv").equals(predictions(run, "model", "test.csv"))

@@ -10,6 +10,8 @@ import pytest
 
 from jaxfew import store
 from jaxfew.estimators import GPRegressor
+from jaxfew.readers import read_table
+from jaxfew.readers.cells import numbers
 from jaxfew.service.lists import read_list
 from tests.pictures import cloth, fill_folder, save
 
@@ -159,3 +161,23 @@ def test_a_list_may_have_comments_but_a_table_of_numbers_is_no_list(tmp_path):
     for cell, expected in (("blurred", {photo: "cat"}), ("", {photo: "cat"}), ("1.5", None)):
         path.write_text(f"item,label,note\n{photo},cat,{cell}\n")
         assert read_list(path) == expected
+
+
+@pytest.mark.parametrize(("mass", "value"), [("5.{}0", 5.0), ("1,23{}", 1230.0)])
+def test_suggested_cells_keep_their_spelling_unless_it_would_be_misread(run, mass, value):
+    cells = {"price": "$80{}.50", "share": "8{}%", "time": "1:2{}", "cold": "-{}1 C", "mass": mass}
+    pool = pd.DataFrame([{n: cell.format(i) for n, cell in cells.items()} for i in range(6)])
+    pool.to_csv("pool.csv", index=False)
+    run("suggest", "pool.csv", "-n", 3, "-o", "todo.csv", "--decimal", ".")
+    names, table = list(cells), read_table("todo.csv")
+    for place, row in enumerate(read(Path("todo.csv").read_text("utf-8"))):
+        i, written = number(row), [row[name].removeprefix("'") for name in names]
+        assert (written == pool.iloc[i].tolist()) == ("," not in mass)
+        wanted = [
+            800.5 + i,
+            0.8 + i / 100,
+            80 + i,
+            -10 * i - 1,
+            value + i / (10 if value < 9 else 1),
+        ]
+        assert [numbers(table, name)[place] for name in names] == pytest.approx(wanted)

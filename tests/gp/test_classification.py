@@ -234,3 +234,9 @@ def test_calibration_lowers_the_log_loss_of_fresh_rows(rng):
     assert loss(jnp.log(gp.predict_classes(posterior, x[150:]))) > best + 1
     assert loss(jnp.log(gp.predict_classes(posterior, x[150:], temperature.params))) < best + 0.08
     assert loss(link.params(gp.predict_mean(posterior, x[150:]))) < best + 0.08
+
+
+def test_a_label_beyond_the_classes_is_a_failure_unless_it_is_masked():
+    x, labels = jnp.arange(3.0), jnp.array([1, 2, 3])
+    assert not gp.classify(kernels.Gaussian(), x, labels, 3, mask=labels > 0).ok
+    assert gp.classify(kernels.Gaussian(), x, labels, 3, mask=labels < 3).ok

@@ -170,7 +170,7 @@ def test_a_part_with_no_weight_does_not_make_the_others_underflow():
 def test_wrong_shapes_raise():
     with pytest.raises(AssertionError):
         kernels.Gaussian()(jnp.ones((2, 3)), jnp.ones((2, 1)))
-    with pytest.raises(ValueError, match="do not all exist"):
+    with pytest.raises(ValueError, match="cannot take the columns"):
         kernels.OnColumns([3], kernels.Linear())(jnp.ones((2, 3)))
 
 

@@ -36,41 +36,41 @@ _LONGEST_WINDOW = 1000
 
 
 class OneClassModel(TableEstimator[NoveltyState], Thresholded[NoveltyState]):
-    """Flags rows that are unlike the normal ones it was fitted on.
+    """A novelty detector, which flags rows that are unlike the normal ones it was fitted on.
 
-    The threshold comes from refitting everything, scaling included, without each
-    example in turn (or without each fold, past 32). It needs no anomalies. Copies count
-    once, suspect examples are set aside, and rows in time order are left out in blocks.
+    It needs no anomalies. The threshold comes from refitting everything, scaling included, without
+    each example in turn, or without each fold if there are more than 32. Copies count once, suspect
+    examples are set aside, and rows in time order are left out in blocks.
 
     Args:
-        false_alarm_rate: The fraction of normal rows that may be flagged. It can be
-            changed after fitting. With 0, only what is beyond every normal example is flagged.
-        kernel: Any `jaxfew.kernels.Kernel`. By default the `prior` designs one, or
+        false_alarm_rate: This fraction of normal rows may be flagged. It can be changed after
+            fitting. With 0, only rows that are more unusual than every example are flagged.
+        kernel: Any `jaxfew.kernels.Kernel` is used as it is. By default the `prior` designs one, or
             `oneclass.design_table` does if `scale` is "shared" or "none".
-        prior: A `jaxfew.priors.NoveltyPrior` that was trained on related tables. The default
-            is the one that comes with the package.
-        gamma: The sharpness of the default kernel; twice as much halves its width. Behind
-            `OnImages`, it scales the Gaussian kernels in the same proportion.
-        noise: The variance of the noise. A prior multiplies it by a factor for each row.
-        kind: "variance", "mean", "probability" or "heuristic".
-        scale: "columns" scales each on its own, "shared" uses one scale (for spectra),
-            and "none" leaves them. "auto" is "columns", or "none" with a `kernel`.
-        centre_groups: Subtract each group's own median. Scoring then needs `groups`.
-        window: Each row is judged together with those before it, this many in all.
-        ordered: Whether the rows are in time order. By default the rows themselves decide.
+        prior: A `jaxfew.priors.NoveltyPrior` that was trained on related tables replaces the one
+            that comes with the package.
+        gamma: It sets the sharpness of the default kernel, and twice as much halves its width.
+            Within `OnImages`, it scales the Gaussian kernels in the same proportion.
+        noise: This is the variance of the noise. A prior multiplies it by a factor for each row.
+        kind: The score is "variance", "mean", "probability" or "heuristic", as in `oneclass.score`.
+        scale: "columns" scales each column on its own, "shared" uses one scale for all, as spectra
+            and pixels need, and "none" leaves them. "auto" is "columns", or "none" with a `kernel`.
+        centre_groups: If true, each group's median is subtracted, and scoring needs `groups` too.
+        window: Each row is judged together with those before it, this many rows in all.
+        ordered: It says whether the rows are in time order. By default, that is tested.
 
     Attributes:
-        promised_rate_: The false-alarm rate that the examples can vouch for.
+        promised_rate_: The false-alarm rate to expect. It is at least 1 / (n + 1) for n examples.
         offset_: The score below which a row is flagged.
-        suspects_: The positions of the examples that look wrong, worst first. They are
-            kept, but shape neither the scaling, the fit nor the threshold.
-        left_out_scores_: Each training row's score, had it been left out. Beyond 4,096
-            rows, only those at `left_out_positions_` have one.
-        left_out_weights_: How much each of those counts towards the threshold.
+        suspects_: The positions of the examples that look wrong, worst first. They are kept, but
+            shape neither the scaling, the fit nor the threshold.
+        left_out_scores_: Each training row's score, had it been left out. Beyond 4,096 rows, only
+            those at `left_out_positions_` have one.
+        left_out_weights_: How much each of those scores counts towards the threshold.
         n_copies_: How many examples repeat another one, and so do not count again.
         ordered_: Whether the rows were taken to be in time order.
         trending_: The names of the columns that trend through the training rows.
-        kernel_: The kernel, on scaled features.
+        kernel_: The kernel, which applies to the scaled features.
         n_inducing_: The number of inducing points, or None if the posterior is exact.
         n_anomalies_: How many anomalies `calibrate` was given.
         n_caught_: How many of those are flagged. It is optimistic, because they were tuned on.
@@ -169,35 +169,35 @@ class OneClassModel(TableEstimator[NoveltyState], Thresholded[NoveltyState]):
         return self._renew(self._fit(both.among(kept)))
 
     def judge(self, X: Any, groups: Any = None) -> Verdicts:
-        """The scores of the rows, which of them are flagged, and the threshold."""
+        """Return the scores of the rows, which of them are flagged, and the threshold."""
         state = self.state
         return state.predict(*self._queries(state, X, groups), self.false_alarm_rate)
 
     def score_samples(self, X: Any, groups: Any = None) -> np.ndarray:
-        """Higher is more normal. A row with no values at all scores lowest."""
+        """Return a score for each row. Higher is more normal, and an empty row scores lowest."""
         state = self.state
         return state.score(*self._queries(state, X, groups))
 
     def decision_function(self, X: Any, groups: Any = None) -> np.ndarray:
-        """`score_samples` less `offset_`: negative for what is novel."""
+        """Return `score_samples` minus `offset_`, which is negative for novel rows."""
         scores, _, offset = self.judge(X, groups)
         return scores - offset
 
     def predict(self, X: Any, groups: Any = None) -> np.ndarray:
-        """1 for normal and -1 for novel."""
+        """Return 1 for each normal row and -1 for each novel one."""
         return np.where(self.judge(X, groups).alarms, -1, 1)
 
     def p_values(self, X: Any, groups: Any = None) -> np.ndarray:
-        """How often a normal example would be at least this unusual."""
+        """Return how often a normal example would be at least as unusual as each row."""
         state = self.state
         return state.threshold.p_values(state.score(*self._queries(state, X, groups)))
 
     def fit_predict(self, X: Any, y: Any = None, groups: Any = None) -> np.ndarray:
-        """`fit`, then `predict`. Few rows are flagged, since each one explains itself."""
+        """Call `fit` and then `predict`. Few rows are flagged, since each explains itself."""
         return self.fit(X, groups=groups).predict(X, groups)
 
     def explain(self, X: Any, groups: Any = None, *, rows: Any = slice(None)) -> np.ndarray:
-        """Each column's share of what makes a row unusual, for all or the given `rows`.
+        """Return each column's share of what makes a row unusual, for all or the given `rows`.
 
         The shares of a row add up to 1, or to 0 if it equals a training row.
         """
@@ -219,7 +219,7 @@ class OneClassModel(TableEstimator[NoveltyState], Thresholded[NoveltyState]):
         return test.result()
 
     def drift_features(self, X: Any, groups: Any = None) -> tuple[np.ndarray, list[str]]:
-        """The features and the groups of a block of rows, as `state.drift_test()` takes them."""
+        """Return the features and groups of some rows, as `state.drift_test()` takes them."""
         values, names = self._queries(state := self.state, X, groups)
         return state.drift_features(values, names), names or []
 
@@ -262,7 +262,9 @@ class OneClassModel(TableEstimator[NoveltyState], Thresholded[NoveltyState]):
             valid = isinstance(self.prior, NoveltyPrior)
             require("prior", self.prior, valid, "None or a jaxfew.priors.NoveltyPrior")
             if self.kernel is not None or self.scale not in ("auto", "columns"):
-                raise InputError("a prior designs its own kernel and scale; leave those two out")
+                raise InputError(
+                    "a prior designs its own kernel and scale; leave out kernel and scale"
+                )
         require_count("window", self.window)
         require("window", self.window, self.window <= _LONGEST_WINDOW, f"at most {_LONGEST_WINDOW}")
         require("ordered", self.ordered, self.ordered in (None, True, False), "None, True or False")

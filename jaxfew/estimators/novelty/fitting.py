@@ -87,7 +87,7 @@ def _inputs(
             raise InputError("a window needs a column of measurements")
     guess = recipe.ordered is None and examples.groups is None and recipe.measures
     if recipe.ordered and counted.sum() < _WINDOWS_NEEDED:
-        raise InputError(f"rows in time order must be at least {_WINDOWS_NEEDED}")
+        raise InputError(f"a log needs at least {_WINDOWS_NEEDED} different rows; add more")
     log = centred if counted.all() else centred[counted]
     if recipe.window > 1 or recipe.ordered or (guess and is_ordered(log)):
         trends = recipe.measures and examples.groups is None

@@ -96,12 +96,12 @@ class RegressorModel(TableEstimator[RegressionState]):
     """A Gaussian process regressor that needs no scaling or tuning, and withstands outliers.
 
     Args:
-        coverage: The share of true values that `predict_interval` is to hold by default.
-        prior: A `jaxfew.priors.RegressionPrior` that was trained on related tables. The default
-            comes with the package.
+        coverage: By default, `predict_interval` holds this share of the true values.
+        prior: A `jaxfew.priors.RegressionPrior` that was trained on related tables replaces the one
+            that comes with the package.
         scale: "columns" makes the columns' units irrelevant. With "shared", a column that varies
-            little starts with little weight, which suits spectra and pixels. "auto" is "shared"
-            for more than 64 columns that look like one kind of measurement.
+            little starts with little weight, which suits spectra and pixels. "auto" is "shared" for
+            more than 64 columns that look like one kind of measurement.
 
     Attributes:
         left_out_predictions_: Each example's prediction from the others, in the shape of `y`. The
@@ -109,7 +109,7 @@ class RegressorModel(TableEstimator[RegressionState]):
         kernels_: The tuned kernel of each target, on z-scores.
         n_inducing_: The number of inducing points, or None if the posterior is exact.
         suspects_: The positions of the examples whose target is far from what the others predict,
-            worst first. They have next to no effect on predictions, and none on intervals.
+            worst first. They have almost no effect on predictions.
 
     Examples:
         >>> from jaxfew.estimators import GPRegressor
@@ -154,9 +154,10 @@ class RegressorModel(TableEstimator[RegressionState]):
         return self
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
-        """The expected targets and, if asked for, their deviations, which include the noise.
+        """Return the expected targets and, with `return_std`, their standard deviations.
 
-        The deviation is that of a normal distribution with the same 90% interval.
+        A deviation includes the noise. It is that of a normal distribution with the same 90%
+        interval.
         """
         if not return_std:
             return self.estimate(X)[0]
@@ -164,16 +165,17 @@ class RegressorModel(TableEstimator[RegressionState]):
         return values, widths / _NORMAL_WIDTH
 
     def predict_interval(self, X: Any, coverage: float | None = None) -> np.ndarray:
-        """The low and the high end, along the last axis, of intervals that hold this share.
+        """Return intervals that hold the share `coverage` of the true values.
 
-        The default is the model's `coverage`. The prediction lies in the middle.
+        The low and the high end are along the last axis, and the prediction lies in the middle. The
+        default is the model's own `coverage`.
         """
         require_positive("coverage", coverage := self.coverage if coverage is None else coverage, 1)
         values, widths = self.estimate(X, coverage)
         return np.stack([values - widths, values + widths], axis=-1)
 
     def estimate(self, X: Any, coverage: float | None = None) -> np.ndarray:
-        """The predictions and, with a coverage, the half widths of their intervals, stacked."""
+        """Return the predictions, stacked on their intervals' half widths if `coverage` is set."""
         state = self.state
         return state.predict(self._read(state.examples.columns, X), coverage)
 

@@ -26,7 +26,7 @@ class TableEstimator[State](Estimator[State]):
 
     @abc.abstractmethod
     def nearest(self, X: Any) -> np.ndarray:
-        """For each of a few rows, the positions of the examples, nearest first."""
+        """Return the positions of the examples, nearest first, for each of a few rows."""
 
     def _suggest(self, X: Any, count: int, **options: Any) -> np.ndarray:
         X = as_table(X)

@@ -136,6 +136,6 @@ class Classification(Classes[ClassifierModel]):
         if model.threshold is not None and model.false_alarm_rate is not None:
             rate = 100 * model.threshold.promised_rate(model.false_alarm_rate)
             lines.append(
-                f"Answers that no class fits for at most {rate:.3g}% of known rows, on average."
+                f"On average, at most {rate:.3g}% of rows of known classes are called unknown."
             )
         return lines

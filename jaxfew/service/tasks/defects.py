@@ -40,7 +40,7 @@ def _measure_pixels(
         marked = images.read_mask(mask) if (mask := masks.get(path)) else np.zeros(each.shape, bool)
         if marked.shape != each.shape:
             raise InputError(
-                f"{mask} has not the size of its image, {each.shape[1]} x {each.shape[0]}"
+                f"{mask} must have the size of its image, {each.shape[1]} x {each.shape[0]}"
             )
         counts.add(each.heat_map(), marked)
     return {"Pixel AUC": counts.auc, "Per-region overlap (AUPRO)": counts.region_overlap}

@@ -34,7 +34,9 @@ def _column_values(batch: Rows, units: dict[str, str]) -> np.ndarray:
         names = [batch.label] if batch.table.find(batch.label) else batch.label.split(",")
     names = batch.table.require(names or [batch.label_source])
     if learned := set(names) & set(batch.table.find_all(named(batch.assigned, *LEARNED))):
-        raise InputError(f"the model learned from {quote_all(sorted(learned))}, so it is no target")
+        raise InputError(
+            f"the model learned from {quote_all(sorted(learned))}, so that cannot be its target"
+        )
     for name in names:
         if not cells.holds_numbers(batch.table, name):
             raise InputError(f"column {name!r} holds no numbers; for classes, use `fit classifier`")
@@ -149,6 +151,6 @@ class Regression(Task[RegressorModel]):
             error = metrics.root_mean_squared_error(truth, guess)
             lines.append(
                 f"{title}, on the rows it was tuned on{others}: {error:.4g}, "
-                f"against {truth.std():.4g} for their mean"
+                f"against {truth.std():.4g} when predicting the mean"
             )
         return [*lines, self.promise()]

@@ -102,7 +102,7 @@ def test_a_confirmed_example_is_learned_but_sets_no_threshold(rng, tmp_path):
     model = store.load(tmp_path / "model").partial_fit(rng.normal(size=(2, 3))).remove([0, 1])
     assert not len(model.suspects_) and model.predict(odd) == 1
     assert model.left_out_weights_.sum() == 30 and alarms(model, shifted) == 1
-    with pytest.raises(ValueError, match="would leave no others"):
+    with pytest.raises(ValueError, match="one must be unconfirmed"):
         model.partial_fit(model.examples_.values, confirmed=True)
 
 
