@@ -21,7 +21,7 @@ plugins:
             show_source: false
             show_signature_annotations: true
 nav:
-  - Start: index.md
+  - First steps: index.md
   - Which method: choosing.md
   - Guides:
       - tables.md
@@ -44,6 +44,7 @@ nav:
       - limits.md
       - thesis.md
       - development.md
+      - credits.md
   - Results:
       - Summary: results.md
       - results/speed.md

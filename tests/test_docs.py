@@ -3,6 +3,7 @@ import inspect
 import os
 import pkgutil
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -41,6 +42,11 @@ def test_the_python_blocks_of_a_page_run(name, tmp_path, monkeypatch):
 
 def lay_out_a_users_files(rng):
     """What the shell blocks name. A folder of the default weights' name stands in for them."""
+    shutil.copytree(ROOT / "docs" / "data", "docs/data")
+    Path("skab").mkdir()
+    log = pd.DataFrame(rng.normal(size=(450, 2)), columns=["flow", "pressure"])
+    log = log.assign(anomaly=1 * (np.arange(450) > 430), changepoint=0)
+    log.to_csv("skab/valve1_0.csv", sep=";", index=False)
     Path("facebook").mkdir()
     save_tiny_dino(Path("facebook/dinov2-small"))
     rows = pd.DataFrame(rng.normal(size=(24, 3)), columns=["width", "height", "mass"])
@@ -53,7 +59,7 @@ def lay_out_a_users_files(rng):
     for name, table in tables.items():
         table.to_csv(f"{name}.csv", index=False)
     (2 * rows).to_excel("today.xlsx", index=False)
-    for folder in ("birds", "animals"):
+    for folder in ("birds", "animals", "apples/train", "apples/test"):
         fill_folder(folder, rng, red=2, blue=2)
     for folder, kind in {"okapi": "pink", "clutter": "green"}.items():
         fill_folder(folder, rng, **{kind: 2})
@@ -82,7 +88,7 @@ def test_the_shell_blocks_of_a_page_run(name, tmp_path, monkeypatch, rng):
 
 def test_no_block_is_in_another_language():
     for text in PAGES.values():
-        assert set(re.findall(r"^```(.*)", text, re.MULTILINE)[::2]) <= {"python", "sh"}
+        assert set(re.findall(r"^```(.*)", text, re.MULTILINE)[::2]) <= {"python", "sh", "text"}
 
 
 def test_the_thesis_table_names_what_exists():
@@ -96,6 +102,12 @@ def test_the_results_pages_show_the_recorded_figures():
     assert not stale, "run `python -m benchmarks --pages`"
     assert not [path.name for path, text in pages.items() if "Not run yet" in text]
     assert len(PAGES["results.md"].splitlines()) <= 150
+
+
+def test_the_readme_compares_the_figures_of_the_results_page():
+    table = PAGES["README.md"].split("## How it compares")[1].split("##")[0]
+    figures = re.findall(r"\d+\.\d+", table)
+    assert figures and not set(figures) - set(re.findall(r"\d+\.\d+", PAGES["results.md"]))
 
 
 def test_a_new_run_is_quoted_without_its_targets(tmp_path, monkeypatch):

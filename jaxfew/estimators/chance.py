@@ -34,7 +34,8 @@ def warn_if_continuous(labels: np.ndarray) -> None:
     if len(labels) < 10 or 2 * len(kinds) <= len(labels):
         return
     values = [cells.readings(as_text(kind)).get(".", np.nan) for kind in kinds]
-    if np.ptp(values) >= len(kinds):
+    # The first few labels may well skip some classes, as six of the ten digits do.
+    if np.ptp(values) >= len(kinds) and not set(values) <= set(range(len(labels) + 1)):
         warnings.warn(
             f"the labels are {len(kinds):,} different numbers in {len(labels):,} rows, which looks "
             "like regression; for that, use `jaxfew fit regression` or GPRegressor",

@@ -19,6 +19,7 @@ from jaxfew.estimators import (
     OnImages,
     TransferGP,
 )
+from jaxfew.estimators.chance import warn_if_continuous
 from jaxfew.features import pools
 from jaxfew.features.whole_images import PixelEncoder
 from tests.pictures import KINDS, cloth, fill_folder, stripes
@@ -199,3 +200,11 @@ def test_kept_features_are_dropped_when_the_encoder_changes(monkeypatch):
     for factor in (1, 2):
         rows = pools.pool_rows(lambda item, by=factor: by * item, items, "kind")
         assert (rows == factor * np.array(items)).all()
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_first_round_that_skips_some_digits_is_not_taken_for_regression():
+    digits = np.array([0, 0, 1, 3, 3, 4, 6, 7, 9, 9])
+    warn_if_continuous(digits)
+    with pytest.warns(UserWarning, match="looks like regression"):
+        warn_if_continuous(digits + 0.5)
