@@ -183,7 +183,7 @@ def output_of(language, code, names):
     printed = subprocess.run(["bash", "-ec", "\n".join(lines)], check=True, **streams).stdout
     return re.sub(
         r"(?m)^(features|scores): \d+ of \d+\n", "", printed
-    )  # Progress, when it is slow.
+    )  # Lines of progress.
 
 
 def renew(draw):

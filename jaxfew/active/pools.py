@@ -24,7 +24,7 @@ class Beliefs(NamedTuple):
     """The lead of the highest class, or with one output the distance between f and -f."""
     variance: PerRow
     noise: PerRow
-    """That of a label for the row."""
+    """The noise variance that a label for the row would have."""
 
     @classmethod
     def about(cls, posterior: gp.Posterior, pool: Inputs) -> Beliefs:

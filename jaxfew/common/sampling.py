@@ -4,5 +4,5 @@ import numpy as np
 
 
 def seeded_sample(count: int, most: int) -> np.ndarray:
-    """At most so many numbers below `count`, in order."""
+    """A repeatable random sample of the numbers below `count`, in order."""
     return np.sort(np.random.default_rng(0).choice(count, min(count, most), replace=False))

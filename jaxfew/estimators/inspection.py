@@ -29,10 +29,10 @@ class Inspection:
     """The novelty of each patch of a grid over `area`."""
     area: Box
     shape: Shape
-    """Of the image."""
+    """The height and width of the image."""
     threshold: float
     novelty: float
-    """Of the whole image."""
+    """The novelty of the whole image."""
     ignored: np.ndarray | None = None
     matches: list[Match] = dataclasses.field(default_factory=list)
     """The nearest good patch to the worst patch in each of the first three boxes."""

@@ -41,7 +41,7 @@ class Pool(NamedTuple):
     """From 0 to 1, how much the model needs to be told about each row."""
     view: View | None = None
     own_share: float = 0.5
-    """That of the `view`. The rest goes to a Gaussian kernel on the pool, which no label shaped."""
+    """The weight of the `view`. The rest goes to a Gaussian kernel on the pool's columns."""
     noise: float = 0.1
 
 

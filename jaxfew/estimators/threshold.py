@@ -42,7 +42,7 @@ class Threshold:
 
     @classmethod
     def unreachable(cls) -> Self:
-        """That of a single example. Nothing is stranger, so nothing is flagged."""
+        """A threshold that flags nothing, since one example is too few to calibrate one."""
         return cls(np.full(1, -np.inf), np.ones(1), None)
 
     def offset(self, rate: float) -> float:

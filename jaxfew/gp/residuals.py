@@ -40,14 +40,14 @@ class RowNoise:
     ) -> PerRow:
         """The noise of training rows with these left-out moments.
 
-        A target that the others contradict gets up to its squared error more, and so has no say.
+        A target that the others contradict gets up to its squared error more, which mutes it.
         """
         usual, squares = self(empty), (y - mean) ** 2
         share = 1 / (1 + (self.tolerance / (squares / (variance + usual) + 1e-2)) ** 1.5)
         return usual + doubted * share * squares
 
     def deviation(self, empty: Empty, mean: PerRow, variance: PerRow) -> PerRow:
-        """Of a new target, given the latent moments."""
+        """Return the standard deviation of a new target, given the latent moments."""
         xp = mean.__array_namespace__()
         return xp.sqrt(variance + self(empty)) * xp.exp(self.growth * xp.tanh(mean / 2))
 

@@ -99,7 +99,7 @@ class OutlierNoise(eqx.Module):
 
     level: Float[Any, ""]
     slopes: Float[Any, "3 2"]
-    """Of the factor's logarithm in each standardised `remoteness`: overall, beyond 0.5 and 1.5."""
+    """The log factor's slopes in each standardised `remoteness`: overall, past 0.5 and 1.5."""
     weights: PerColumn
     centre: Float[Any, " 2"]
     spread: Float[Any, " 2"]

@@ -11,7 +11,7 @@ from jaxfew.compiling import compiled
 from jaxfew.oneclass.patches import image_novelty
 
 CANDIDATES = 32
-"""An image is judged by so many of its patches."""
+"""An image is judged by this many of its patches."""
 
 Evidence = Float[Any, "*patches blocks+1"]
 """A patch's novelty in each block, followed by how much it resembles a known flaw, up to 1."""

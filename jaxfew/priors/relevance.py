@@ -1,4 +1,4 @@
-"""How each column relates to the targets. Units, signs and the order of rows have no say.
+"""How each column relates to the targets. Units, signs and the order of rows do not matter.
 
 As in `scaling`, JAX and NumPy arrays are both accepted.
 """

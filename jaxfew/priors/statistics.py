@@ -1,4 +1,4 @@
-"""What a prior gets to know about each column. Units, signs and the order of rows have no say.
+"""What a prior gets to know about each column. Units, signs and the order of rows do not matter.
 
 As in `scaling`, JAX and NumPy arrays are both accepted.
 """

@@ -90,6 +90,7 @@ class Table:
 
     def find_all(self, names: list[str]) -> list[str | None]:
         # A column that is asked for exactly cannot also stand in for its other case.
+        """Return the table's own spelling of each name, or None where it has no such column."""
         if (asked := set(names)) <= self.columns.keys():
             return list(names)
         others = [own for own in self.columns if own not in asked]
@@ -98,6 +99,7 @@ class Table:
         return [name if name in self.columns else loose.get(fold(name)) for name in names]
 
     def require(self, names: list[str]) -> list[str]:
+        """Run `find_all`, and raise an `InputError` if a column is missing."""
         found = self.find_all(names)
         if missing := [name for name, own in zip(names, found, strict=True) if own is None]:
             raise InputError(
@@ -106,6 +108,7 @@ class Table:
         return [own for own in found if own is not None]
 
     def text(self, name: str) -> np.ndarray:
+        """Return the cells of a column as text."""
         column = self.columns[name]
         return column if column.dtype == TEXT else as_texts(column)
 
@@ -121,6 +124,7 @@ class Table:
         )
 
     def noting(self, *notes: str) -> Self:
+        """Return the table with these notes added."""
         return dataclasses.replace(self, notes=self.notes + notes)
 
     @classmethod

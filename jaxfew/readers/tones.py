@@ -17,7 +17,7 @@ Extent = tuple[int, int]
 """The highest value of a 16-bit image, and the greatest common divisor of its values."""
 
 _FULL = 2**16 - 1
-_MOST_SATURATED = 0.25  # So many samples beyond the range may be a bright flaw, not another depth.
+_MOST_SATURATED = 0.25  # This share beyond the range may be a bright flaw, not another depth.
 
 
 @dataclasses.dataclass(frozen=True)

@@ -22,7 +22,7 @@ class Weights:
     """`config.json`, and `image_mean` and `image_std` if `preprocessor_config.json` has them."""
     tensors: dict[str, np.ndarray] | None
     sha256: str
-    """Of `model.safetensors`."""
+    """The hash of `model.safetensors`."""
     revision: str | None
     """The commit on Hugging Face. With it, a file in the cache needs no network."""
 

@@ -73,7 +73,7 @@ class Task[Learner: Estimator[Any]](abc.ABC):
 
     @abc.abstractmethod
     def answer(self, seen: Seen, batch: Batch, explain: bool) -> Answers:
-        """For rows that the `learner` takes. Explanations are needed only if they are shown."""
+        """Return the answers for the rows in `seen`, with explanations only if `explain` is set."""
 
     def measure(self, found: Predictions, normal: str | None) -> Evaluation:
         """Compare the answers with the batch's labels."""
@@ -96,6 +96,7 @@ class Task[Learner: Estimator[Any]](abc.ABC):
         return []
 
     def promise(self) -> str:
+        """Return a sentence about the false-alarm rate or the coverage to expect."""
         return sentences.promise(self.learner)
 
     def drift_test(self) -> DriftTest | None:
@@ -104,6 +105,7 @@ class Task[Learner: Estimator[Any]](abc.ABC):
         return DriftTest(threshold) if threshold and threshold.sign == 1 else None
 
     def observe(self, test: DriftTest, found: Predictions) -> None:
+        """Add a block of predictions to the test for drift."""
         if found.answers.evidence is not None:
             test.add(-found.answers.evidence)
 
@@ -134,6 +136,7 @@ class Task[Learner: Estimator[Any]](abc.ABC):
         return batch
 
     def add(self, source: Source, how: Addition) -> Change:
+        """Learn the examples in `source`, and return what has changed."""
         if how.novel and how.confirm:
             raise InputError("--confirm marks examples as normal, so it cannot go with --novel")
         before, known = self.threshold, len(self.model.list_examples().names)
@@ -145,6 +148,7 @@ class Task[Learner: Estimator[Any]](abc.ABC):
         )
 
     def remove(self, items: list[str]) -> Change:
+        """Forget the examples with these identifiers, file names or numbers from 1."""
         before, listed = self.threshold, self.model.list_examples()
         positions = examples.find(listed, items, isinstance(self.model, TakesFiles))
         with noting_warnings():
@@ -193,12 +197,14 @@ class Task[Learner: Estimator[Any]](abc.ABC):
 
     def answer_files(self, looks: list[Any], batch: Files) -> tuple[Seen, Answers]:
         # With nothing to score, a training row gives the columns' names, and compiles early.
+        """Return the rows and the answers for the results of `look`."""
         rows = np.array(looks or self.model.list_examples().rows[:1])
         return rows[: len(looks)], self.answer(rows, batch, False)[: len(looks)]
 
     def evaluate(
         self, batch: Batch, normal: str | None, explain: bool
     ) -> tuple[Evaluation, Predictions]:
+        """Predict a labelled batch, and return the measures with the predictions."""
         self.truth(batch, normal)  # Unusable labels are refused before the work.
         found = self.predict(batch, explain)
         for text in found.notes:
@@ -207,6 +213,7 @@ class Task[Learner: Estimator[Any]](abc.ABC):
         return self.measure(found, normal), found
 
     def summary(self) -> Summary:
+        """Describe the model and its inputs, as `fit` and `info` print them."""
         model, inputs = self.model, []
         if isinstance(model, ImageModel):
             inputs = sentences.features(model)
@@ -215,6 +222,7 @@ class Task[Learner: Estimator[Any]](abc.ABC):
         return Summary(inputs, self.facts())
 
     def facts(self) -> list[str]:
+        """Return sentences about the fitted model and its suspect examples."""
         suspects = examples.describe_suspects(self.model, self._rows)
         return [*self.describe(), *sentences.blanks(self.model), *suspects]
 

@@ -25,7 +25,7 @@ def _with_gaps(depth: Array) -> Depth:
 
 
 def _median(values: list[Array]) -> Array:
-    """Of the values that are not NaN, by counting: that is vectorised, and sorting is not."""
+    """The median without NaN, found by counting, which is vectorised where sorting is not."""
     known = sum(jnp.where(jnp.isnan(each), 0.0, 1.0) for each in values)
 
     def lower(middles: list[Array], candidate: Array) -> tuple[list[Array], None]:
