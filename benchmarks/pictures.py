@@ -181,9 +181,7 @@ def output_of(language, code, names):
     lines = [line for line in code.splitlines() if not line.startswith(("make ", "pip "))]
     streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "encoding": "utf-8"}
     printed = subprocess.run(["bash", "-ec", "\n".join(lines)], check=True, **streams).stdout
-    return re.sub(
-        r"(?m)^(features|scores): \d+ of \d+\n", "", printed
-    )  # Lines of progress.
+    return re.sub(r"(?m)^(features|scores): \d+ of \d+\n", "", printed)  # Lines of progress.
 
 
 def renew(draw):
