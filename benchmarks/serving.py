@@ -103,6 +103,7 @@ def serving(seconds=None):
 
             for kind in kinds:  # Each kind of correction compiles once.
                 client.correct(kind)
+            _print_times("A correction, with its page", [*map(client.correct, 2 * kinds)], 1, 1)
             end, clicks, memory = time.monotonic() + seconds, [], []
             sent = threads.map(send, range(1, 9))
             for kind in itertools.takewhile(

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from jaxfew import store
 from jaxfew.common.progress import watcher
 from jaxfew.errors import InputError
-from jaxfew.estimators.base import Origin
+from jaxfew.estimators.base import Origin, TakesFiles
 from jaxfew.estimators.classifier import ClassifierModel
 from jaxfew.service import registry
 from jaxfew.service.batches import Rows
@@ -97,7 +97,9 @@ class Station:
         with self._showing:
             self._idle.clear()
             self._wanted.set()
-        self._idle.wait(_PATIENCE * patient)
+        # Photos always take longer to learn, so waiting for them would only delay the page.
+        if patient and not isinstance(self.model.task.model, TakesFiles):
+            self._idle.wait(_PATIENCE)
 
     def showing(self, cases: Iterable[Case]) -> None:
         """What is on somebody's screen can be marked, however many verdicts have come since."""
