@@ -80,6 +80,9 @@ CALLS = {
     "transfer.left_out_loss": "kernel x y support rate",
     "transfer.fit_jointly": "task_kernel x y support",
     "transfer.share_labels": "kernel x labels three zero",
+    "transfer.regress_tasks": "kernel on_tasks y three",
+    "transfer.class_metric": "x labels three",
+    "transfer.tune_metric": "key x old_classes eight",
     "transfer.preselect": "left_out",
     "transfer.probability": "scores left_out rate",
     "transfer.stack_tasks": "x y support",
@@ -140,6 +143,7 @@ def inputs(rows, side):
     d.posterior, d.normal = gp.regress(d.kernel, d.x, d.y), oneclass.fit(d.kernel, d.x)
     d.classifier = gp.classify(d.kernel, d.x, d.labels, 3)
     d.support, d.task_kernel = d.queries[:120].reshape(4, 30, 16), transfer.TaskKernel(d.kernel)
+    d.on_tasks, d.old_classes, d.eight = (d.labels, d.x), np.arange(len(d.x)) % 8, 8
     d.grams = grams_of(d.kernel, d.x, d.support, None, None)[0]
     d.mixture = transfer.fit(d.kernel, d.x, d.y, d.support)
     d.support_cross = d.kernel(d.queries[:120], d.queries).reshape(4, 30, -1)

@@ -49,7 +49,9 @@ def _errors(name, x, y, split):
             z = scaling.z_scores(x[train], True if options else None)(x)
             with warnings.catch_warnings(action="ignore"):
                 peers = NearestCentroid(), LogisticRegression(max_iter=300)
-                row[seed, 2:] = [1 - p.fit(z[train], y[train]).score(z[test], y[test]) for p in peers]
+                row[seed, 2:] = [
+                    1 - p.fit(z[train], y[train]).score(z[test], y[test]) for p in peers
+                ]
     return errors.mean(axis=1), preparing, np.median(times)
 
 
@@ -66,7 +68,9 @@ def class_library():
     for name, load in (_TUNED_ON | _SET_ASIDE).items():
         x, y = load()
         x, y = x.astype(float), np.unique(y, return_inverse=True)[1]
-        errors, preparing, fitting = zip(*(_errors(name, x, y, s) for s in range(_SPLITS)), strict=True)
+        errors, preparing, fitting = zip(
+            *(_errors(name, x, y, s) for s in range(_SPLITS)), strict=True
+        )
         errors = np.mean(errors, axis=0)
         fewer = 1 - errors[:, 0] / errors[:, 1:].min(axis=1)
         verdict = "{:.0%} / {:.0%}".format(*fewer) + missed((fewer >= [1 / 3, 1 / 5]).all())

@@ -15,12 +15,11 @@ EPISODES, NOISE, BACKGROUND = 60, 0.02, 200
 METHODS = "Alone", "jaxfew", "Thesis", "Pooling", "Adapted LS-SVM", "With several"
 
 
-def episode(labels, examples, seed, like_background):
+def episode(labels, examples, seed, like_background, first=None):
     """Row numbers. Other classes are split between the background and the support."""
     rng = np.random.default_rng(20_000 + seed)
-    classes = [
-        rng.permutation(np.flatnonzero(labels == c)) for c in rng.permutation(labels.max() + 1)
-    ]
+    order = sorted(rng.permutation(labels.max() + 1), key=lambda each: each != first)
+    classes = [rng.permutation(np.flatnonzero(labels == each)) for each in order]
     target, others, support = (
         classes[0],
         classes[1 : len(classes) // 2],
@@ -50,8 +49,8 @@ def average_precisions(kernel, x, y, support, negatives, queries, truth, mask=No
     )
     adapt = functools.partial(baselines.adapted_ls_svm, kernel, x, y, both, NOISE, y_support=signs)
     means = [
-        gp.predict_mean(gp.regress(kernel, x, y, NOISE), queries),
-        transfer.predict(transfer.fit(*problem), queries)[0],
+        gp.predict_mean(gp.regress(kernel, x, y, NOISE, mean=-1.0), queries),
+        transfer.predict(transfer.fit(*problem, mean=-1.0), queries)[0],
         transfer.predict(thesis, queries)[0],
         gp.predict_mean(baselines.pool(*problem), queries),
         gp.predict_mean(adapt()[0], queries),
@@ -67,7 +66,8 @@ def transfer_quality():
 
     The same over 60 episodes, with a Gaussian kernel on pixels. Half of the other classes make the
     background. The support is either the remaining classes, with up to 30 rows each, or eight
-    further rows of each background class.
+    further rows of each background class. The weighting was trained on Omniglot, and has never
+    seen Alphadigits.
     """
     print_header("Data", "Support", "Examples", *METHODS)
     for load in (datasets.omniglot, datasets.alphadigits):

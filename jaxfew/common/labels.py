@@ -80,6 +80,8 @@ def transfer_roles(
 ) -> tuple[Any, np.ndarray]:
     """The target, by default the rarest label, and which labels may support it."""
     known = labels.tolist()
+    if len(known) < 2:
+        raise InputError("y has one class, and transfer needs a support task beside the target")
     require("background", background, background in [None, *known], "None or a label in y")
     is_background = np.array([label == background for label in known])
     if target is None:

@@ -245,7 +245,9 @@ class ImageModel(TakesFiles[ImageState]):
 
     @property
     def extensions(self) -> tuple[str, ...]:
-        return (self.state.encoders if self.is_fitted else encoders_for(self.features))[0].extensions
+        return (self.state.encoders if self.is_fitted else encoders_for(self.features))[
+            0
+        ].extensions
 
     @property
     def backbones(self) -> list[Backbone]:
@@ -274,7 +276,9 @@ class ImageModel(TakesFiles[ImageState]):
             require("support", type(support), valid, wanted)
             items = as_items(support[0], self.extensions)
             labels = labelling.as_labels(support[1], len(items))
-            chosen = labelling.stratified_sample(np.unique(labels, return_inverse=True)[1], MOST_ROWS)
+            chosen = labelling.stratified_sample(
+                np.unique(labels, return_inverse=True)[1], MOST_ROWS
+            )
             items, labels = [items[each] for each in chosen], labels[chosen]
             encoders = [each.fit(items, labels) for each in encoders]
             rows = _rows(encoders, items), labels

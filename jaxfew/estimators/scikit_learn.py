@@ -58,6 +58,13 @@ class ForestClassifier(ForestModel, ClassifierMixin, _AllowsGaps):
 class TransferGP(TransferModel, ClassifierMixin, _AllowsGaps):
     __doc__ = TransferModel.__doc__
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        if self.background is None:  # Its answers are then 1 and -1, and no labels of y.
+            tags.estimator_type = None
+        return tags
+
     def score(self, X: Any, y: Any) -> float:
         """The ROC AUC of the target against all other labels."""
         from sklearn.metrics import roc_auc_score

@@ -98,9 +98,14 @@ class TransferState:
         return _fit_mixture(found, problem, best=len(used), criterion="pairwise", **fixed)
 
     @property
-    def classes(self) -> np.ndarray:
+    def answers(self) -> np.ndarray:
+        """The answer for what is not the target, and the one for what is."""
         found = self.borrower
         return np.array([-1, 1] if found.background is None else [found.background, found.target])
+
+    @property
+    def classes(self) -> np.ndarray:
+        return np.sort(self.answers)
 
     def predict(self, values: np.ndarray, rate: float) -> Verdicts:
         """An alarm is a row of the target or, without a background, a novel row."""
@@ -158,6 +163,7 @@ class TransferModel(TableEstimator[TransferState], Judging[TransferState]):
         scale: As for `GPClassifier`.
 
     Attributes:
+        classes_: The target and the background, sorted. Without a background, -1 and 1.
         tasks_: The labels of the support tasks, which `rho_` and `weight_` follow.
         gain_: The gain over learning alone, on rows that took no part in the choice: in
             ROC AUC or, without a background, as the fraction of variance removed. It is
@@ -211,8 +217,8 @@ class TransferModel(TableEstimator[TransferState], Judging[TransferState]):
         return self._begin(self._add(None, X, y, self.target, False))
 
     @one_at_a_time
-    def partial_fit(self, X: Any, y: Any, *, confirmed: bool = False) -> Self:
-        """Add rows with any label. The target stays the same.
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, *, confirmed: bool = False) -> Self:
+        """Add rows with any label. The target stays the same, and `classes` is not needed.
 
         Rows that are `confirmed` are never suspect, and do not set the threshold.
         """
@@ -233,12 +239,18 @@ class TransferModel(TableEstimator[TransferState], Judging[TransferState]):
     def predict(self, X: Any) -> np.ndarray:
         """The target's or the background's label, or without a background 1 or -1."""
         state, verdicts = self._judged(X)
-        return state.classes[state.is_target(verdicts).astype(int)]
+        return state.answers[state.is_target(verdicts).astype(int)]
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """For `classes_`. The odds are even at the threshold, however rare the target is."""
-        probability = TransferState.probability(*self._judged(X))
-        return np.column_stack([1 - probability, probability])
+        state, verdicts = self._judged(X)
+        probability = state.probability(verdicts)
+        return np.column_stack([1 - probability, probability])[:, np.argsort(state.answers)]
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """The distance of `score_samples` from `offset_`, positive on the side of `classes_[1]`."""
+        state, (scores, _, offset) = self._judged(X)
+        return (scores - offset) * (1 if state.answers[0] == state.classes[0] else -1)
 
     def p_values(self, X: Any) -> np.ndarray:
         """How often a background row scores this high or, without any, a normal row this low."""

@@ -134,7 +134,7 @@ RECORDS: dict[str, tuple[Any, str]] = {
     "ForestState": (
         ForestState,
         "examples weights design forest classes prior class_weight target support "
-        "prior_variance oob_decision_function threshold",
+        "prior_variance oob_decision_function threshold borrowing_share",
     ),
     "Memory": (MemoryBank, "owners patches views places"),
     "AllPatches": (AllPatches, "kernel"),

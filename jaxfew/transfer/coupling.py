@@ -56,7 +56,12 @@ def grams_of(
 
 
 def labels_of(
-    grams: Grams, y: Array, y_support: Array | None, mask: Array | None, support_mask: Array | None, mean: Array | float
+    grams: Grams,
+    y: Array,
+    y_support: Array | None,
+    mask: Array | None,
+    support_mask: Array | None,
+    mean: Array | float,
 ) -> Labels:
     y_support, support_mask = support_defaults(grams.support, y_support, support_mask)
     mask, dtype = as_mask(mask, len(y)), grams.target.dtype
@@ -95,7 +100,9 @@ class Target(NamedTuple):
         y = jnp.where(labels.mask, labels.y - labels.mean, 0)
         posterior = gp.regress_gram(grams.target, y, noise, mask=labels.mask)
         inverse = linalg.lower_gram(posterior._whitener)
-        return cls(posterior, y, labels.mean, inverse, jnp.where(labels.mask, jnp.diagonal(inverse), 1))
+        return cls(
+            posterior, y, labels.mean, inverse, jnp.where(labels.mask, jnp.diagonal(inverse), 1)
+        )
 
     def alone(self) -> LeftOut:
         mean = self.mean + self.y - self.posterior._weights / self.inverse_diagonal

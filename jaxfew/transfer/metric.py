@@ -160,8 +160,13 @@ def class_metric(
         posterior = gp.regress(kernel, block, y, _NOISE, mask=kept)
         votes.append(Votes(kernel, block, posterior._weights))
         # A new row is not among the old ones, so its votes vary as left-out votes do.
-        whitenings += [plain, Whitening.of(fill_masked(gp.leave_one_out(posterior)[0], kept), members)]
-    settings = jax.tree.map(lambda each: each.astype(x.dtype), settings or MetricSettings.usual(len(votes)))
+        whitenings += [
+            plain,
+            Whitening.of(fill_masked(gp.leave_one_out(posterior)[0], kept), members),
+        ]
+    settings = jax.tree.map(
+        lambda each: each.astype(x.dtype), settings or MetricSettings.usual(len(votes))
+    )
     return ClassMetric(
         votes=tuple(votes),
         whitenings=tuple(whitenings),

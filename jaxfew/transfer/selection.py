@@ -54,7 +54,9 @@ def _at_best_rho(
     method = search.golden_section if criterion in criteria.STEPWISE else search.by_gradient
 
     def find(own: Coupling) -> Array:
-        return method(lambda rho: _loss(criterion, labels, own.left_out(target, rho)), noise.dtype)[0]
+        return method(lambda rho: _loss(criterion, labels, own.left_out(target, rho)), noise.dtype)[
+            0
+        ]
 
     couplings = couple(target, grams, labels, noise)
     return jax.vmap(find)(couplings), couplings

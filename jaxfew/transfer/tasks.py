@@ -73,10 +73,15 @@ def _as_correlation(value: Any) -> Correlation:
     return Star(rho) if rho.ndim else Uniform(rho)
 
 
+def _as_scales(value: Any) -> Any:
+    return None if value is None else optimize.ranges.as_float(value)
+
+
 class TaskKernel(Kernel):
     """correlation(task, task') kernel(x, x'), equation 3.26. Inputs are pairs `(task, x)`.
 
-    A number for `correlation` means `Uniform`, and a vector `Star`.
+    A number for `correlation` means `Uniform`, and a vector `Star`. With `scales`, the entry is
+    also multiplied by scales[task] scales[task'], so that each task can have its own units.
 
     Examples:
         >>> from jaxfew import kernels
@@ -86,26 +91,40 @@ class TaskKernel(Kernel):
 
     kernel: Kernel
     correlation: Correlation = eqx.field(converter=_as_correlation, default=0.5)
+    scales: Float[Array, " tasks"] | None = optimize.field(
+        optimize.Positive, default=None, converter=_as_scales
+    )
+
+    def _scaled(self, gram: Gram, a: Tasks, b: Tasks) -> Gram:
+        if self.scales is None:
+            return gram * self.correlation(a, b).astype(gram.dtype)
+        every = jnp.arange(len(self.scales))
+        table = jnp.outer(self.scales, self.scales) * self.correlation(every, every)
+        return gram * jnp.take(jnp.take(table, b, axis=1), a, axis=0).astype(gram.dtype)
 
     def gram(self, x: Inputs, z: Inputs) -> Gram:
-        gram = self.kernel.gram(x[1], z[1])
-        return gram * self.correlation(x[0], z[0]).astype(gram.dtype)
+        return self._scaled(self.kernel.gram(x[1], z[1]), x[0], z[0])
 
     def diag(self, x: Inputs) -> Diagonal:
-        return self.kernel.diag(x[1])
+        own = self.kernel.diag(x[1])
+        return own if self.scales is None else own * jnp.take(self.scales, x[0]) ** 2
 
     def prepare(self, x: Inputs) -> Callable[[Any], Gram]:
         gram_of = self.kernel.prepare(x[1])
-
-        def gram(other: TaskKernel) -> Gram:
-            base = gram_of(other.kernel)
-            return base * other.correlation(x[0], x[0]).astype(base.dtype)
-
-        return gram
+        return lambda other: other._scaled(gram_of(other.kernel), x[0], x[0])
 
     @property
     def constant_diagonal(self) -> bool:
-        return self.kernel.constant_diagonal
+        return self.scales is None and self.kernel.constant_diagonal
+
+
+class TaskMeans(eqx.Module):
+    """A constant prior mean for each task, for the `mean` of `gp.regress` with a `TaskKernel`."""
+
+    values: Float[Array, " tasks"] = optimize.field(optimize.ranges.Range)
+
+    def __call__(self, x: Inputs) -> Float[Array, " n"]:
+        return jnp.take(self.values, x[0])
 
 
 def on_target(x: Inputs) -> tuple[Tasks, Inputs]:

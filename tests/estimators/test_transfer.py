@@ -1,3 +1,5 @@
+import dataclasses
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -6,9 +8,37 @@ from sklearn.datasets import load_digits
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import check_estimator
 
 from jaxfew import store
 from jaxfew.estimators import TransferGP
+
+
+class OnTwoClasses(TransferGP):
+    """The checks give two labels. The commoner one becomes the background, and a task is added."""
+
+    def _fit(self, examples, target):
+        labels, counts = np.unique(examples.labels, return_counts=True)
+        if len(labels) < 2:
+            return super()._fit(examples, target)
+        task = "~" if labels.dtype.kind == "U" else 99
+        rows = np.vstack([examples.values, examples.values[:1] + 50])
+        examples = dataclasses.replace(
+            examples, values=rows, labels=np.append(examples.labels, task)
+        )
+        roles = labels[np.argsort(counts, kind="stable")[[0, -1]]].tolist()
+        return TransferGP(*roles)._fit(examples, roles[0])
+
+
+@pytest.mark.slow
+def test_scikit_learns_checks_without_a_background():
+    check_estimator(TransferGP(), on_skip=None)
+
+
+@pytest.mark.slow
+def test_scikit_learns_checks_with_a_background():
+    expected = {"check_classifier_not_supporting_multiclass": "further labels are support tasks"}
+    check_estimator(OnTwoClasses(background=0), expected_failed_checks=expected, on_skip=None)
 
 
 def threes(rng, examples):

@@ -54,6 +54,8 @@ class ForestState:
     prior_variance: float | None
     out_of_bag: np.ndarray | None
     threshold: Threshold | None
+    borrowing_share: float = 1.0
+    """With transfer, the share of the trees that borrow. The others learn alone."""
 
     @functools.cached_property
     def on_device(self) -> forest.Forest:
@@ -107,6 +109,8 @@ class ForestModel(TableEstimator[ForestState], Thresholded[ForestState]):
     Attributes:
         classes_: The labels that it can answer, sorted.
         target_: The target, and `support_` the labels that it borrowed from.
+        borrowing_share_: The share of the trees that borrow. It falls to 0, which is learning
+            alone, as the target's examples turn out unlike the support.
         prior_variance_: The one that was used.
         feature_importances_: How often each column splits a node, as fractions.
         oob_decision_function_: With `max_samples`, each row's probabilities from the trees
@@ -124,7 +128,7 @@ class ForestModel(TableEstimator[ForestState], Thresholded[ForestState]):
         fitted, ("threshold", "classes", "target", "support")
     )
     forest_, prior_variance_ = fitted("grown"), fitted("prior_variance")
-    oob_decision_function_ = fitted("out_of_bag")
+    oob_decision_function_, borrowing_share_ = fitted("out_of_bag"), fitted("borrowing_share")
 
     def __init__(
         self,
@@ -294,7 +298,7 @@ class ForestModel(TableEstimator[ForestState], Thresholded[ForestState]):
         problem = Problem.of(seed, x, codes, len(classes), weights, settings)
 
         support, variance, answers = np.zeros(len(classes), bool), None, np.ones(len(classes), bool)
-        rows = np.ones(len(codes), bool)
+        rows, share = np.ones(len(codes), bool), 0.0
         if self.transfer is None:
             grown = problem.grow(self.n_estimators)
         else:
@@ -304,7 +308,7 @@ class ForestModel(TableEstimator[ForestState], Thresholded[ForestState]):
             kept = support | answers
             problem, rows = problem.among(kept), kept[codes]
             roles = (classes == target)[kept], support[kept], answers[kept]
-            grown, variance = problem.borrow(
+            grown, variance, share = problem.borrow(
                 self.transfer, self.prior_variance, self.n_estimators, *roles
             )
             grown = with_classes(grown, answers[kept])
@@ -319,5 +323,5 @@ class ForestModel(TableEstimator[ForestState], Thresholded[ForestState]):
         answered = classes[answers], counts[answers], factors[answers]
         borrowed = target, classes[support], variance
         return ForestState(
-            examples, weights, design, grown, *answered, *borrowed, left_out, threshold
+            examples, weights, design, grown, *answered, *borrowed, left_out, threshold, share
         )

@@ -9,14 +9,16 @@ import jax
 import numpy as np
 
 from jaxfew import forest
-from jaxfew.batching import bucket, even_parts, on_cpu
+from jaxfew.batching import bucket, even_parts, on_cpu, take_rows
 from jaxfew.common.checks import refuse_too_many, require, require_count
 from jaxfew.common.padding import pad
 from jaxfew.common.threads import count_cores, map_threads
+from jaxfew.forest.trust import support_share
 from jaxfew.forest.votes import likeliest_supports
 
 _ENTRIES_PER_PART = 2**21  # Larger results come in fresh memory, which costs more than filling it.
 _FEWEST_ROWS = 128
+_TRIAL_BAG = 0.75
 _MOST_TO_REGULARISE = 500_000  # Rows times classes.
 
 
@@ -100,23 +102,38 @@ class Problem(NamedTuple):
         is_target: np.ndarray,
         support: np.ndarray,
         answers: np.ndarray,
-    ) -> tuple[forest.Forest, float | None]:
-        """The forest, and its prior variance if it has one."""
+    ) -> tuple[forest.Forest, float | None, float]:
+        """The forest, its prior variance if it has one, and the share of its trees that borrow."""
         key, x, labels, classes, weights, _, settings = self
+        alone, share = self.only(answers), 1.0
+        # Where all classes remain, extra levels already tell the target from its support.
+        if how == "relevance" or not answers.all():
+            older = self.only(~is_target)._replace(
+                labels=support[labels].astype(labels.dtype),
+                settings=dataclasses.replace(settings, bag=settings.bag or _TRIAL_BAG),
+            )
+            judge = older.grow(trees)
+            roles = (
+                each[labels] & (weights > 0) for each in (is_target, support, ~is_target & ~support)
+            )
+            share = float(support_share(judge, x, *roles))
         if how == "relevance":
-            older = self.only(~is_target)._replace(labels=support[labels].astype(labels.dtype))
-            relevance = forest.feature_relevance(older.grow(trees).trees, x.shape[1])
-            return self.only(answers).grow(trees, feature_distribution=relevance), None
-        refuse_too_many(int(np.count_nonzero(weights)), _MOST_TO_REGULARISE // classes)
-        task: Any = key, x, labels, np.array(is_target.argmax()), support
-        options = {"settings": settings, "weights": weights}
-        options |= {"binary": not answers.all(), "split_target": True}
-        if variance is None:
-            turns = int(np.clip(support.sum(), 4, 8))
-            variance = float(forest.fit_prior_variance(*task, turns=turns, **options).params)
-        task += (float(variance),)
-        grow = functools.partial(forest.regularise, *task, **options)
-        return grow_in_parts(grow, trees, 9 * len(x) * classes), variance
+            relevance = forest.feature_relevance(judge.trees, x.shape[1])
+            borrowing, variance = alone.grow(trees, feature_distribution=relevance), None
+        else:
+            refuse_too_many(int(np.count_nonzero(weights)), _MOST_TO_REGULARISE // classes)
+            task: Any = key, x, labels, np.array(is_target.argmax()), support
+            options = {"settings": settings, "weights": weights}
+            options |= {"binary": not answers.all(), "split_target": True}
+            if variance is None:
+                turns = int(np.clip(support.sum(), 4, 8))
+                variance = float(forest.fit_prior_variance(*task, turns=turns, **options).params)
+            grow = functools.partial(forest.regularise, *task, float(variance), **options)
+            borrowing = grow_in_parts(grow, trees, 9 * len(x) * classes)
+        if (count := round(share * trees)) < trees:
+            parts = (borrowing, slice(count)), (alone.grow(trees), slice(count, None))
+            borrowing = _joined([take_rows(*part) for part in parts])
+        return borrowing, variance, count / trees
 
 
 def with_classes(grown: forest.Forest, classes: Any) -> forest.Forest:
@@ -140,16 +157,21 @@ def grow_in_parts(grow: Callable[..., forest.Forest], trees: int, entries: int) 
         nodes, rows = (grown.trees.share > 0).sum(axis=1).max(), grown.leaf.max() + 1
         return _each(grown, lambda table, width: table[: trees - first, :width].copy(), nodes, rows)
 
-    def room(table: np.ndarray, width: int) -> np.ndarray:
-        return np.zeros((trees, width, *table.shape[2:]), table.dtype)
+    return _joined(list(map_threads(part, range(0, trees, size))))
 
-    parts = list(map_threads(part, range(0, trees, size)))
+
+def _joined(parts: list[forest.Forest]) -> forest.Forest:
+    starts = np.cumsum([0, *(len(each.leaf) for each in parts)])
+
+    def room(table: np.ndarray, width: int) -> np.ndarray:
+        return np.zeros((starts[-1], width, *table.shape[2:]), table.dtype)
+
     widths = np.max([(each.leaf.shape[1], each.probabilities.shape[1]) for each in parts], axis=0)
     whole = _each(parts[0], room, *map(bucket, widths.tolist()))
     whole.trees.threshold[:] = np.inf  # type: ignore[index]
-    for index, each in enumerate(parts):
+    for start, each in zip(starts, parts, strict=False):
         for table, values in zip(jax.tree.leaves(whole), jax.tree.leaves(each), strict=True):
-            table[index * size : (index + 1) * size, : values.shape[1]] = values
+            table[start : start + len(values), : values.shape[1]] = values
     return whole
 
 

@@ -97,7 +97,9 @@ class LabelledExamples:
             raise InputError(f"this would leave no example of the target, {target!r}")
         older = self.values[:0] if older is None else older
         columns, values = self.columns.used_by(np.vstack([older, self.values[kept]]))
-        return LabelledExamples(columns, values[len(older) :], self.labels[kept], self.marks.among(kept))
+        return LabelledExamples(
+            columns, values[len(older) :], self.labels[kept], self.marks.among(kept)
+        )
 
     @property
     def _with_labels(self) -> np.ndarray:

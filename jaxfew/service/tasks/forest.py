@@ -57,4 +57,5 @@ class BorrowingForest(Borrowing[ForestModel], Forest):
         line = (
             f"Target {model.target_!r} borrows from {quote_all(model.support_.tolist())}, by {how}"
         )
+        line += f", in {model.borrowing_share_:.0%} of the trees; the others learn alone."
         return [*super().describe(), line, *([] if self.threshold is None else [self.promise()])]

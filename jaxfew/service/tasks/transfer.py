@@ -146,7 +146,7 @@ class Transfer(Borrowing[TransferModel]):
         state, found = self.learner.state, self.learner.judge(seen)
         if state.borrower.background is None:
             return verdicts(state.threshold, found)
-        labels = state.classes[found.alarms.astype(int)].tolist()
+        labels = state.answers[found.alarms.astype(int)].tolist()
         probability = state.probability(found)
         columns = {
             "probability": np.where(found.alarms, probability, 1 - probability).tolist(),
