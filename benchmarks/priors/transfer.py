@@ -95,7 +95,7 @@ def episode(source, rng):
     x = np.append(own[:_POSITIVES], np.resize(clutter, _NEGATIVES))
     mask = np.append(np.arange(_POSITIVES) < positives, np.arange(_NEGATIVES) < negatives)
     asked = own[positives:35], clutter[negatives:]
-    queries = np.append(*map(np.resize, asked, (_ASKED, _QUERIES - _ASKED)))
+    queries = np.append(*map(np.resize, asked, (_ASKED, _QUERIES - _ASKED), strict=True))
     cross, own = gram[x][:, support].swapaxes(0, 1), gram[support[:, :, None], support[:, None]]
     grams, y = Grams(gram[x][:, x], cross, own), np.repeat([1.0, -1.0], [_POSITIVES, _NEGATIVES])
     settings = rng.choice([0.0, -1.0], p=[0.35, 0.65]), rng.choice([0.01, 0.02, 0.02, 0.1])

@@ -104,7 +104,7 @@ def _methods(photos):
             means = np.mean(np.hstack([own, areas]), axis=0)
             needed = [0, 0, 0.05] if support == related else [-0.02] * 3
             marks = ["", "", "", "", *map(missed, means[4:] - means[[2, 2, 3]] > needed)]
-            print_row(target, support, examples, *map("{:.3f}{}".format, means, marks))
+            print_row(target, support, examples, *map("{:.3f}{}".format, means, marks, strict=True))
 
 
 def _causes(photos):
@@ -170,6 +170,7 @@ def irrelevant_columns():
     ROC AUC of one of the UCI letters against 200 rows of 13 others, after 200 columns of shuffled
     values have been added to its 16. The support is 30 rows of each of the 12 remaining letters,
     and the four likest are chosen. Each letter is the target once, with default settings.
+    The weighting of splits was chosen on other draws of this problem.
 
     Target: a gain of 5 points.
     """

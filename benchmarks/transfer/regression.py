@@ -21,7 +21,7 @@ def _draw(rng, task):
 
 
 def _peer(task, x, y, at_task, at):
-    """The Hadamard model of GPyTorch's manual with a full rank, on standardised tasks, by L-BFGS."""
+    """GPyTorch's Hadamard model with a full rank, on standardised tasks, fitted by L-BFGS."""
     centre, unit = (np.array([f(y[task == t]) for t in range(_TASKS)]) for f in (np.mean, np.std))
     torch.manual_seed(0)
     inputs = torch.tensor(x).float(), torch.tensor(task)[:, None]

@@ -317,6 +317,12 @@ class ClassifierModel(TableEstimator[ClassifierState]):
         kept = old.among(all_but(positions, len(old.values)), older=older)
         return self._renew(self._fit(kept, np.empty(0), library))
 
+    def _renew(self, state: ClassifierState) -> Self:
+        if state.library is None:
+            return super()._renew(state)
+        self.state_ = state  # Its kernel may change as the examples overrule the library.
+        return self
+
     def classify(self, X: Any) -> Classified:
         """The probabilities of the rows, and which of them are unknown."""
         state = self.state

@@ -1,12 +1,13 @@
-"""Whether a target looks enough like its support classes for a forest to borrow from them."""
+"""What a forest of the support classes says: how much to borrow, and which features matter."""
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 from jaxfew.compiling import compiled
-from jaxfew.forest.ensemble import Forest, out_of_bag
-from jaxfew.forest.trees import Rows
+from jaxfew.forest.ensemble import Forest, normalise, out_of_bag
+from jaxfew.forest.splits import sum_by
+from jaxfew.forest.trees import Rows, Trees
 
 Members = Bool[Array, " n"]
 
@@ -30,3 +31,13 @@ def support_share(
     z = jax.scipy.special.ndtri((below + 1) / (2 * others.sum() + 2))
     shift = jnp.clip(jnp.mean(z, where=support), 0, _LARGEST_SHIFT)
     return jax.nn.sigmoid(2 * jnp.sum(shift * z - shift**2 / 2, where=target) - 3)
+
+
+@compiled
+def sharp_relevance(trees: Trees, features: int) -> Float[Array, " d"]:
+    """The square of the share of rows that each feature splits, as a distribution.
+
+    The counts of `feature_relevance` are dominated by splits of a few rows, which are mostly noise.
+    """
+    shares = sum_by(trees.feature, trees.is_split * trees.share, features)
+    return normalise(shares**2, jnp.asarray(1 / features, shares.dtype))

@@ -114,3 +114,12 @@ def test_an_unrelated_support_cannot_outweigh_many_examples(rng):
     queries, _ = blobs(rng, rare=100, rest=100)
     model = ForestClassifier(40, transfer="regularised", background="rest").fit(x, y)
     assert np.mean(model.predict(queries[:100]) == "rare") > 0.8
+
+
+@pytest.mark.slow
+def test_with_an_unrelated_support_the_trees_learn_alone(rng):
+    x, y = blobs(rng, rare=3, far=25, rest=100)
+    model = ForestClassifier(40, transfer="regularised", background="rest").fit(x, y)
+    related = ForestClassifier(40, transfer="regularised", background="rest")
+    assert model.borrowing_share_ < 0.05
+    assert related.fit(*blobs(rng, rare=3, twin=25, rest=100)).borrowing_share_ > 0.95

@@ -61,10 +61,10 @@ def test_one_positive_against_200_gives_usable_decisions(rng, tmp_path):
     assert np.mean(model.predict(positives) == "new") > 0.9
     assert np.mean(model.predict(negatives) == "new") < 0.1
     assert (
-        model.predict_proba(positives)[:, 1].mean()
+        model.predict_proba(positives)[:, 0].mean()
         > 0.85
         > 0.15
-        > model.predict_proba(negatives)[:, 1].mean()
+        > model.predict_proba(negatives)[:, 0].mean()
     )
     store.save(model, tmp_path / "model")
     assert (store.load(tmp_path / "model").predict_proba(x) == model.predict_proba(x)).all()
@@ -118,3 +118,14 @@ def test_pipelines_frames_and_grid_search(rng):
 def test_bad_input_gets_a_clear_error(options, message):
     with pytest.raises(ValueError, match=message):
         TransferGP(**options).fit([[0], [1], [2]], ["a", "b", "b"])
+
+
+@pytest.mark.slow
+def test_classes_are_sorted_and_a_strange_row_is_not_the_target(rng):
+    x, y, positives, negatives = threes(rng, 1)
+    model = TransferGP("new", "other").fit(x, y)
+    rows = np.vstack([positives[:9], negatives[:9], 16 * rng.integers(2, size=(9, 64))])
+    answers = model.predict(rows)
+    assert model.classes_.tolist() == ["new", "other"] and (answers[18:] == "other").all()
+    assert (model.classes_[model.predict_proba(rows).argmax(axis=1)] == answers).all()
+    assert ((model.decision_function(rows) > 0) == (answers == "other")).all()

@@ -109,8 +109,8 @@ class ForestModel(TableEstimator[ForestState], Thresholded[ForestState]):
     Attributes:
         classes_: The labels that it can answer, sorted.
         target_: The target, and `support_` the labels that it borrowed from.
-        borrowing_share_: The share of the trees that borrow. It falls to 0, which is learning
-            alone, as the target's examples turn out unlike the support.
+        borrowing_share_: The share of the trees that borrow. The others learn alone, and are the
+            more the less the target's examples resemble the support.
         prior_variance_: The one that was used.
         feature_importances_: How often each column splits a node, as fractions.
         oob_decision_function_: With `max_samples`, each row's probabilities from the trees

@@ -13,7 +13,7 @@ from jaxfew.batching import bucket, even_parts, on_cpu, take_rows
 from jaxfew.common.checks import refuse_too_many, require, require_count
 from jaxfew.common.padding import pad
 from jaxfew.common.threads import count_cores, map_threads
-from jaxfew.forest.trust import support_share
+from jaxfew.forest.trust import sharp_relevance, support_share
 from jaxfew.forest.votes import likeliest_supports
 
 _ENTRIES_PER_PART = 2**21  # Larger results come in fresh memory, which costs more than filling it.
@@ -118,7 +118,9 @@ class Problem(NamedTuple):
             )
             share = float(support_share(judge, x, *roles))
         if how == "relevance":
-            relevance = forest.feature_relevance(judge.trees, x.shape[1])
+            # Columns can carry over between classes that look nothing alike, and a forest of such
+            # trees alone would have too little variety.
+            relevance, share = sharp_relevance(judge.trees, x.shape[1]), (1 + share) / 4
             borrowing, variance = alone.grow(trees, feature_distribution=relevance), None
         else:
             refuse_too_many(int(np.count_nonzero(weights)), _MOST_TO_REGULARISE // classes)

@@ -52,8 +52,7 @@ class TableEstimator[State](Estimator[State]):
         """End an addition or a removal. A model from an earlier version gets today's kernel."""
         before = self.kernel_ if self.is_fitted else None
         self.state_ = state
-        renewed = before is not None and type(before) is not type(self.kernel_)
-        if renewed and self.kernel is None and not getattr(state, "library", None):
+        if before is not None and self.kernel is None and type(before) is not type(self.kernel_):
             text = "the model now has the learned default kernel, so its scores are on a new scale"
             warnings.warn(text, stacklevel=4)
         return self

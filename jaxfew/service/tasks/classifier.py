@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxfew import metrics, store
 from jaxfew.errors import InputError
-from jaxfew.estimators.base import TakesFiles
+from jaxfew.estimators.base import Estimator, TakesFiles
 from jaxfew.estimators.classifier import ClassifierModel
 from jaxfew.estimators.forest.estimator import ForestModel
 from jaxfew.estimators.threshold import FewExamplesWarning
@@ -118,7 +118,9 @@ class Classification(Classes[ClassifierModel]):
         takes_files = isinstance(self.model, TakesFiles)
         if path.is_file() and looks_like_model(path):
             support: Any = store.load(path, scikit_learn=False)
-            is_classifier = isinstance(getattr(support, "learner", None), ClassifierModel)
+            is_classifier = isinstance(support, Estimator) and isinstance(
+                support.learner, ClassifierModel
+            )
             if not is_classifier or isinstance(support, TakesFiles) != takes_files:
                 kind = "images" if takes_files else "tables"
                 raise InputError(f"--support {path} is not a GP classifier of {kind}")
@@ -130,7 +132,8 @@ class Classification(Classes[ClassifierModel]):
             older = request._replace(source=request.source._replace(path=path, header=None))
             with self.naming(older.source):
                 known = older.examples(self.model).usable()
-                support, columns = (known.X, _first_labels(known)), getattr(known.X, "roles", {})
+                support = known.X, _first_labels(known)
+                columns = {} if isinstance(known, Files) else known.assigned
         self._options = {"support": support}
         with self.naming(request.source):
             self._learn(request.examples(self.model, columns), Addition())

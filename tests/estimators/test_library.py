@@ -1,0 +1,77 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from jaxfew import store
+from jaxfew.errors import InputError
+from jaxfew.estimators import GPClassifier
+
+pytestmark = pytest.mark.slow
+CENTRES = np.random.default_rng(1).normal(size=(18, 3))
+
+
+def draw(rng, classes, each):
+    """Three columns tell the classes apart, and five are noise."""
+    codes = np.repeat(classes, each)
+    x = np.pad(CENTRES[codes], ((0, 0), (0, 5))) + np.repeat([0.1, 1], [3, 5]) * rng.normal(
+        size=(len(codes), 8)
+    )
+    return x, np.char.add("kind ", codes.astype(str))
+
+
+@pytest.fixture(scope="module")
+def first():
+    rng = np.random.default_rng(0)
+    return GPClassifier().fit(*draw(rng, range(12, 18), 1), support=draw(rng, range(12), 10))
+
+
+def test_one_example_is_enough_once_old_classes_show_what_matters(first, rng):
+    queries, known = draw(rng, range(12, 18), 30), first.examples_
+    alone = GPClassifier().fit(known.values, known.labels)
+    assert first.score(*queries) > 0.9 > 0.75 > alone.score(*queries)
+    assert set(first.predict(draw(rng, range(12), 2)[0])) <= set(known.labels)
+
+
+def test_the_library_is_saved_and_serves_additions_and_other_models(first, rng, tmp_path):
+    store.save(first, tmp_path / "model")
+    model, (x, y) = store.load(tmp_path / "model"), draw(rng, range(12, 18), 1)
+    assert (model.predict_proba(x) == first.predict_proba(x)).all()
+    other = GPClassifier().fit(x, y, support=model)
+    assert other.state.library is model.state.library
+    model.partial_fit(x, y).remove(range(6))
+    assert model.state.borrows
+    np.testing.assert_allclose(model.predict_proba(x + 1), other.predict_proba(x + 1), atol=1e-5)
+
+
+def test_examples_overrule_a_library_that_misleads(first, rng):
+    x, y = rng.normal(size=(230, 8)), np.arange(230) % 2
+    x[:, 7] = y + 0.1 * rng.normal(size=230)
+    model = GPClassifier().fit(x[:30], y[:30], support=first)
+    assert not model.state.borrows and model.score(x[30:], y[30:]) > 0.95
+
+
+def test_rows_that_the_library_holds_too_do_not_vouch_for_themselves(first):
+    old = first.state.library.examples
+    assert not GPClassifier().fit(old.values, old.labels, support=first).state.borrows
+
+
+def test_a_category_that_the_library_lacks_can_tell_new_classes_apart(rng):
+    def frame(x, colours):
+        return pd.DataFrame(x[:, :5]).add_prefix("gauge ").assign(colour=colours)
+
+    x, y = draw(rng, range(12), 10)
+    support = frame(x, np.repeat(["red", "blue"], 60)), y
+    new = frame(draw(rng, [12], 3)[0], ["green", "pink", "grey"])
+    model = GPClassifier().fit(new, ["a", "b", "c"], support=support).remove([0])
+    queries = frame(draw(rng, [12], 20)[0], ["grey", "pink"] * 10)
+    assert model.predict(queries[queries.columns[::-1]]).tolist() == ["c", "b"] * 10
+
+
+def test_an_unusable_support_is_refused(first, rng):
+    x, y = draw(rng, range(3), 4)
+    with pytest.raises(InputError, match=r"at least 4 classes .* it has 3"):
+        GPClassifier().fit(x, y, support=(x, y))
+    with pytest.raises(InputError, match="a pair"):
+        GPClassifier().fit(x, y, support=x)
+    with pytest.raises(InputError, match="has 2 features"):
+        GPClassifier().fit(x[:, :2], y, support=first)
