@@ -279,7 +279,7 @@ class ClassifierModel(TableEstimator[ClassifierState]):
                 If that has a library, it is reused at no cost, and otherwise its examples are one.
         """
         library = self.library_of(support)
-        old = library and LabelledExamples.none_with(library.examples.columns)
+        old = LabelledExamples.none_with(library.examples.columns) if library else None
         return self._begin(self._add(old, X, y, np.empty(0), False, library))
 
     def library_of(self, support: Any, widths: tuple[int, ...] | None = None) -> Library | None:

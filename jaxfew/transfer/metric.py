@@ -16,6 +16,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from jaxfew import episodes, gp, metrics, optimize, scaling
 from jaxfew.batching import chunk_size, fill_masked, map_chunks
 from jaxfew.compiling import compiled
+from jaxfew.gp.calibration import USUAL_LINK
 from jaxfew.gp.posterior import as_mask
 from jaxfew.kernels.base import Kernel
 from jaxfew.kernels.inputs import OnFeatures
@@ -219,7 +220,7 @@ def tune_metric(
         features = jax.vmap(settings.features)(*parts)
         return jax.vmap(of_episode)(features.reshape(-1, len(answers), features.shape[-1])).mean()
 
-    start = MetricSettings.usual(len(widths or [0])), gp.Link(*gp.calibration.USUAL_LINK)
+    start = MetricSettings.usual(len(widths or [0])), gp.Link(*jnp.array(USUAL_LINK))
     start = jax.tree.map(lambda each: each.astype(x.dtype), start)
     prior = optimize.near(start, _PRIOR_WIDTH)
     return optimize.minimize(loss, start, log_prior=prior, max_steps=30, tolerance=1e-3).params[0]

@@ -77,11 +77,12 @@ def _at_best_rho_jvp(criterion: Criterion, primals: Any, tangents: Any) -> tuple
     curvature = jax.jvp(slope_at, (rho,), (jnp.ones_like(rho),))[1]
     moves = (rho > 0) & (rho < 1) & (curvature > 0)
 
-    def near(*problem: Any) -> tuple[PerTask, Coupling]:
-        slope = jax.grad(lambda own: total(own, problem[0], problem[2], couple(*problem, own)))(rho)
+    def near(target: Target, grams: Grams, labels: Labels, noise: Array) -> tuple[Array, Coupling]:
+        coupled = functools.partial(couple, target, grams, labels, noise)
+        slope = jax.grad(lambda own: total(own, target, labels, coupled(own)))(rho)
         tilt = jnp.where(moves, slope - jax.lax.stop_gradient(slope), 0)
         moved = rho - tilt / jnp.where(moves, curvature, 1)
-        return moved, couple(*problem, moved)
+        return moved, coupled(moved)
 
     return jax.jvp(near, primals, tangents)
 

@@ -70,7 +70,7 @@ def weigh(layers: Layers, found: Statistics, usable: Bool[Array, " tasks"], coun
     for layer in layers:
         outputs = matmul(found, layer[:-1]) + layer[-1]
         found = jnp.tanh(outputs)
-    return share_out(*(4 * outputs.T), usable, count)
+    return share_out(4 * outputs[:, 0], 4 * outputs[:, 1], usable, count)
 
 
 def share_out(ranks: PerTask, votes: PerTask, usable: Bool[Array, " tasks"], count: int) -> PerTask:

@@ -32,11 +32,11 @@ def test_a_prior_mean_shifts_every_task(rng):
 
 @pytest.mark.slow
 def test_gradients_follow_the_fitted_rho(rng):
-    x, y, support = problem(rng)
+    (x, y, support), options = problem(rng), {"criterion": "log_probability", "mean": -1.0}
     support = support[:, [0, 0, 1, 2]]  # Repeated eigenvalues.
 
     def results(gamma):
-        model = transfer.fit(kernels.Gaussian(gamma), x, y, support, 0.05)
+        model = transfer.fit(kernels.Gaussian(gamma), x, y, support, 0.05, **options)
         return jnp.append(model.rho, transfer.predict(model, x + 0.3)[0])
 
     rho, slopes = results(0.3)[:3], jax.jacrev(results)(0.3)

@@ -319,6 +319,8 @@ class ForestModel(TableEstimator[ForestState], Thresholded[ForestState]):
         if self.background is not None and left_out is not None:
             column = np.argmax(classes[answers] == target)
             scores = np.nan_to_num(left_out[examples.labels == self.background, column], nan=1.0)
+            # So few trees leave a row out that no vote from them may be several from the forest.
+            scores = np.maximum(scores, 0.5 / max(self.n_estimators * (1 - (settings.bag or 0)), 1))
             threshold = Threshold(scores, None, None, sign=-1)
         answered = classes[answers], counts[answers], factors[answers]
         borrowed = target, classes[support], variance

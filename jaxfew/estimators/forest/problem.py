@@ -130,7 +130,8 @@ class Problem(NamedTuple):
             if variance is None:
                 turns = int(np.clip(support.sum(), 4, 8))
                 variance = float(forest.fit_prior_variance(*task, turns=turns, **options).params)
-            grow = functools.partial(forest.regularise, *task, float(variance), **options)
+            task += (float(variance),)
+            grow = functools.partial(forest.regularise, *task, **options)
             borrowing = grow_in_parts(grow, trees, 9 * len(x) * classes)
         if (count := round(share * trees)) < trees:
             parts = (borrowing, slice(count)), (alone.grow(trees), slice(count, None))
