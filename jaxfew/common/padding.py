@@ -1,25 +1,38 @@
 """Hand arrays to JAX in a few sizes, since every new shape compiles again."""
 
-from collections.abc import Callable
+import contextlib
+import contextvars
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import equinox as eqx
 import jax
 import numpy as np
 
+from jaxfew.common.tracing import is_traced, namespace, on_host
 from jaxfew.batching import bucket
+
+
+_kept_dtype: contextvars.ContextVar[np.dtype] = contextvars.ContextVar("dtype")
 
 
 def device_dtype() -> np.dtype:
     """float32, unless the user has switched on JAX's float64."""
-    return jax.dtypes.canonicalize_dtype(float)
+    return _kept_dtype.get(jax.dtypes.canonicalize_dtype(float))
+
+
+@contextlib.contextmanager
+def tracing_the_host() -> Iterator[None]:
+    """JAX stands in for NumPy and its float64, while `device_dtype` stays what it is."""
+    with _kept_dtype.set(device_dtype()), jax.enable_x64(True):
+        yield
 
 
 def cast[T](tree: T) -> T:
     """Floating-point leaves as plain arrays of `device_dtype`, so that programs are reused."""
     dtype = device_dtype()
     return jax.tree.map(
-        lambda leaf: np.asarray(leaf, dtype) if eqx.is_inexact_array(leaf) else leaf, tree
+        lambda leaf: on_host(leaf).astype(dtype, copy=False) if eqx.is_inexact_array(leaf) else leaf, tree
     )
 
 
@@ -49,6 +62,9 @@ def in_batches(
 ) -> np.ndarray:
     """`compute(prepare(rows))` in float64, holding only two batches at a time."""
     size = size or batch_size(len(rows))
+    if is_traced(rows):
+        parts = (prepare(rows[at : at + size]) for at in range(0, len(rows), size))
+        return namespace(rows).concat([compute(cast(each)) for each in parts]).astype(float)
     results, running = [], None
     for start in range(0, len(rows), size):
         # The device works on one batch while the next is prepared.

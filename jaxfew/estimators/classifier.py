@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self
 import jax
 import numpy as np
 
+from jaxfew.common.tracing import namespace
 from jaxfew import gp, kernels, oneclass
 from jaxfew.common import labels as labelling
 from jaxfew.common.checks import (
@@ -119,21 +120,23 @@ class ClassifierState:
                 _probabilities, self.posterior, found.calibration, found.views
             )
             own = found.apply(compute, self.examples.columns, values)
-        own[without_values(values)] = counts
-        weighted = np.zeros((len(values), len(self.classes)))
-        weights = labelling.class_weights(class_weight, seen, counts)
-        weighted[:, np.searchsorted(self.classes, seen)] = (own + 1e-30) * weights
+        xp = namespace(values)
+        own = xp.where(without_values(values)[:, None], counts, own)
+        weighted = (own + 1e-30) * labelling.class_weights(class_weight, seen, counts)
+        if len(seen) < len(self.classes):
+            weighted = weighted @ (1.0 * (seen[:, None] == self.classes))
         weighted /= weighted.sum(axis=1, keepdims=True)
         if rate is None:
             return Classified(self.classes, weighted, np.zeros(len(values), bool))
         if self.novelty is None:
             raise InputError("this model was fitted without a false_alarm_rate; fit it with one")
         # A rare class must be judged by its own threshold even where a common one is likelier.
-        offsets = self._class_offsets(self.novelty.threshold, rate)[np.argmax(own / counts, axis=1)]
+        offsets = xp.asarray(self._class_offsets(self.novelty.threshold, rate))
+        offsets = offsets[xp.argmax(own / counts, axis=1)]
         scores = self.novelty.score(values)
         if self.familiarity:
             compute = functools.partial(_familiarity, self.posterior, found.views)
-            scores += _STEEPNESS * np.minimum(scores - self.floor, 0)
+            scores += _STEEPNESS * xp.minimum(scores - self.floor, 0)
             scores += self.familiarity * found.apply(compute, self.examples.columns, values)
         return Classified(self.classes, weighted, scores < offsets, scores)
 

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 
+from jaxfew.common.tracing import namespace
 from jaxfew import kernels
 from jaxfew.common import labels as labelling
 from jaxfew.common.checks import all_but, refuse_too_many, require, require_positive
@@ -329,8 +330,12 @@ class ImageModel(TakesFiles[ImageState]):
             estimator.kernel = kernels.WeightedSum(kernel.kernels, weights / weights.sum())
 
 
+def features_of(encoders: list[Encoder], item: Any) -> np.ndarray:
+    return namespace(item).concatenate([each.for_kernel(each.describe(item)) for each in encoders])
+
+
 def _describe(encoders: list[Encoder], item: Any) -> np.ndarray:
-    row = np.concatenate([each.for_kernel(each.describe(item)) for each in encoders])
+    row = features_of(encoders, item)
     if (
         len(row) != (width := sum(each.n_features_out_ for each in encoders))
         or not np.isfinite(row).all()

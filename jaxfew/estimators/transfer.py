@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self
 import jax
 import numpy as np
 
+from jaxfew.common.tracing import namespace
 from jaxfew import kernels, metrics, scaling, transfer
 from jaxfew.batching import bucket
 from jaxfew.common import labels as labelling
@@ -107,7 +108,8 @@ class TransferState:
             known = found.rows(examples)[found.own_rows(examples)]
             rows = with_guessed_categories(examples.columns, values, known)
         scores = found.score(self.mixture, examples.columns, rows)
-        return self.threshold.judge(np.where(without_values(values), NO_VALUES_SCORE, scores), rate)
+        scores = namespace(values).where(without_values(values), NO_VALUES_SCORE, scores)
+        return self.threshold.judge(scores, rate)
 
     def is_target(self, verdicts: Verdicts) -> np.ndarray:
         return verdicts.alarms == (self.borrower.background is not None)
@@ -236,7 +238,7 @@ class TransferModel(TableEstimator[TransferState], Judging[TransferState]):
     def predict_proba(self, X: Any) -> np.ndarray:
         """For `classes_`. The odds are even at the threshold, however rare the target is."""
         probability = TransferState.probability(*self._judged(X))
-        return np.column_stack([1 - probability, probability])
+        return namespace(probability).column_stack([1 - probability, probability])
 
     def p_values(self, X: Any) -> np.ndarray:
         """How often a background row scores this high or, without any, a normal row this low."""

@@ -57,6 +57,7 @@ def look_up_fresh(table: Array, index: Array | tuple[Array, ...]) -> Array:
     return look_up(jax.lax.optimization_barrier(table), index)
 
 
+@jax.jit  # The export finds it by its name.
 def descend(trees: Trees, x: Rows) -> Int[Array, "trees n"]:
     """The node at which each row ends in each tree."""
     count, nodes = trees.child.shape

@@ -7,7 +7,7 @@ JAX and NumPy arrays are both accepted.
 
 from typing import Any
 
-from jaxtyping import Float
+from jaxtyping import Array, Float
 
 LeftOut = Float[Any, " n"]
 Weights = Float[Any, " n"] | None
@@ -31,9 +31,10 @@ def p_values(left_out: LeftOut, scores: Float[Any, " m"], weights: Weights = Non
         >>> p_values(jnp.array([1.0, 2.0, 3.0]), jnp.array([0.0, 2.0, 9.0])).tolist()
         [0.25, 0.75, 1.0]
     """
-    xp = left_out.__array_namespace__()
-    ordered, steps = _staircase(left_out, weights)
-    return xp.where(xp.isnan(scores), xp.nan, steps[xp.searchsorted(ordered, scores, side="right")])
+    xp = (scores if isinstance(scores, Array) else left_out).__array_namespace__()
+    ordered, steps = map(xp.asarray, _staircase(left_out, weights))
+    places = xp.searchsorted(ordered, scores, side="right")
+    return xp.where(xp.isnan(scores), xp.nan, xp.take(steps, places, mode="clip"))
 
 
 def promised_rate(left_out: LeftOut, rate: Any, weights: Weights = None) -> Any:

@@ -10,7 +10,7 @@ import numpy as np
 from jaxfew.errors import InputError
 from jaxfew.readers.table import TEXT, Table, fold, tidy
 
-_GAPS = {"", "na", "n/a", "n.a.", "#n/a", "nan", "<na>", "null", "none", "-", "--", "?", "\\n"}
+GAPS = {"", "na", "n/a", "n.a.", "#n/a", "nan", "<na>", "null", "none", "-", "--", "?", "\\n"}
 _WORDS = {"true": 1.0, "false": 0.0, "inf": np.inf, "+inf": np.inf, "-inf": -np.inf}
 _WORDS |= {"infinity": np.inf, "-infinity": -np.inf, "∞": np.inf, "-∞": -np.inf}
 _DASHES = str.maketrans(
@@ -63,7 +63,7 @@ def _plain(cell: str) -> str:
 
 
 def is_gap(cell: str) -> bool:
-    return _plain(cell) in _GAPS
+    return _plain(cell) in GAPS
 
 
 def no_categories(cells: Collection[str]) -> set[str]:
@@ -74,7 +74,7 @@ def no_categories(cells: Collection[str]) -> set[str]:
     codes = [cell for cell in cells if cell not in ("", "NA")]
     coded = bool(codes) and all(re.fullmatch("[A-Z]{2}", cell) for cell in codes)
     meant = {"none", *["-"] * ("+" in cells), *["na"] * coded}
-    return {cell for cell in cells if _plain(cell) in _GAPS - meant and cell != "Na"}
+    return {cell for cell in cells if _plain(cell) in GAPS - meant and cell != "Na"}
 
 
 def is_empty(column: np.ndarray) -> np.ndarray:

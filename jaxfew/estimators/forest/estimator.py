@@ -8,6 +8,7 @@ from typing import Any, Self
 import jax
 import numpy as np
 
+from jaxfew.common.tracing import is_traced, namespace, on_host
 from jaxfew import forest, kernels
 from jaxfew.common import labels as labelling
 from jaxfew.common.checks import (
@@ -62,7 +63,8 @@ class ForestState:
     def predict(self, values: np.ndarray, rate: float) -> np.ndarray:
         """The probability of each class."""
         votes = self.over_rows(forest.predict, self.on_device, values).astype(float)
-        votes[without_values(values)] = self.counts if self.threshold is None else 0
+        blind = self.counts if self.threshold is None else 0
+        votes = namespace(values).where(without_values(values)[:, None], blind, votes)
         if self.threshold is None:
             return voting.weighted(votes, self.counts, self.class_weights)
         return voting.even_odds(votes, self.classes == self.target, self.threshold.offset(rate))
@@ -76,8 +78,11 @@ class ForestState:
             rows = prepare_rows(
                 self.design, self.examples.columns.expand(values[start : start + size])
             )
-            return np.asarray(function(trees, rows if len(rows) == size else pad_to(rows, size)))
+            whole = len(rows) == size or is_traced(rows)
+            return on_host(function(trees, rows if whole else pad_to(rows, size)))
 
+        if len(values) <= size:
+            return batch(0)[: len(values)]
         return np.concatenate([*map_threads(batch, range(0, len(values), size))])[: len(values)]
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from jaxfew.common.tracing import maybe, namespace
 from jaxfew import scaling
 from jaxfew.common.padding import device_dtype
 
@@ -25,11 +26,11 @@ def design_rows(features: np.ndarray) -> np.ndarray:
 
 
 def prepare_rows(design: np.ndarray, features: np.ndarray) -> np.ndarray:
-    centre, unit, filling = design
-    changed = np.flatnonzero((centre != 0) | (unit != 1))
+    xp, (centre, unit, filling) = namespace(features), design
     with np.errstate(over="ignore", invalid="ignore"):  # Infinity is still higher than all else.
+        if centre.any() or (unit != 1).any():
+            features = (features - centre) / unit
         rows = features.astype(device_dtype())
-        rows[:, changed] = (features[:, changed] - centre[changed]) / unit[changed]
-        if np.isnan(rows.max()):
-            np.copyto(rows, (filling - centre) / unit, "unsafe", np.isnan(rows))
+        if maybe(xp.isnan(rows.max())):
+            rows = xp.where(xp.isnan(rows), ((filling - centre) / unit).astype(rows.dtype), rows)
     return rows

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from jaxfew.common.tracing import namespace
 from jaxfew import gp, oneclass
 from jaxfew.common.sampling import seeded_sample
 from jaxfew.estimators.drift import DriftTest
@@ -55,8 +56,7 @@ class NoveltyState:
     def score(self, values: np.ndarray, groups: Groups = None) -> np.ndarray:
         rows = self.inputs.of_queries(self.examples.columns, values, groups, self.rows)
         scores = self.detector.score(self.posterior, self.columns, rows)
-        scores[without_values(values)] = NO_VALUES_SCORE
-        return scores
+        return namespace(values).where(without_values(values), NO_VALUES_SCORE, scores)
 
     def predict(self, values: np.ndarray, groups: Groups, rate: float) -> Verdicts:
         return self.threshold.judge(self.score(values, groups), rate)

@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from jaxfew.common.tracing import namespace
 from jaxfew.estimators.tables.columns import Columns
 from jaxfew.oneclass import dependence, series, trends, windows
 
@@ -98,8 +99,9 @@ class Timeline:
         With `slack`, each limit lies further out by that share of the distance between them.
         """
         low, high = (each[: values.shape[1]] for each in (self.low, self.high))
-        within = np.clip(values, low - slack * (high - low), high + slack * (high - low))
-        return np.where(np.isnan(low), values, values - within)
+        xp = namespace(values)
+        within = xp.clip(values, low - slack * (high - low), high + slack * (high - low))
+        return xp.where(np.isnan(low), values, values - within)
 
     def owners(self, columns: Columns) -> np.ndarray:
         """The column that each column of `rows` comes from."""

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from jaxfew.common.tracing import namespace
 from jaxfew import gp
 from jaxfew.common.checks import all_but, refuse_too_many, require, require_one_of, require_positive
 from jaxfew.common.model import one_at_a_time
@@ -47,7 +48,8 @@ class RegressionState:
         """The predictions, stacked on the half widths of their intervals if those are asked for."""
         pairs, columns = zip(self.regressors, self.posteriors, strict=True), self.examples.columns
         results = [each.predict(posterior, columns, values, coverage) for each, posterior in pairs]
-        return np.stack(results, axis=-1).reshape(-1, len(values), *self.examples.labels.shape[1:])
+        xp = namespace(values)
+        return xp.stack([*map(xp.stack, results)], axis=-1).reshape(-1, len(values), *self.examples.labels.shape[1:])
 
     def per_example(self, values: list[np.ndarray]) -> np.ndarray:
         """From a list with each regressor's values for the learned examples."""

@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxfew.common.tracing import namespace
 from jaxfew import gp
 from jaxfew.common.padding import cast, in_batches, pad
 from jaxfew.common.sampling import seeded_sample
@@ -50,12 +51,14 @@ class Regressor(FittedGP):
         self, posterior: gp.Posterior, columns: Columns, values: np.ndarray, coverage: float | None
     ) -> list[np.ndarray]:
         """The predictions and, with a coverage, the half widths of their intervals."""
-        values = np.where(columns.is_category & (values < 0), np.nan, values)  # Never seen.
+        xp = namespace(values)
+        if columns.is_category.any():
+            values = xp.where(columns.is_category & (values < 0), np.nan, values)  # Never seen.
         if coverage is None:
             mean = self.apply(functools.partial(gp.predict_mean, posterior), columns, values)
             return [self.centre + self.unit * mean]
         mean, variance = self.apply(functools.partial(_moments, posterior), columns, values).T
-        deviation = self.noise_model.deviation(np.isnan(columns.expand(values)), mean, variance)
+        deviation = self.noise_model.deviation(xp.isnan(columns.expand(values)), mean, variance)
         return [self.centre + self.unit * mean, deviation * self.half_width(coverage)]
 
     def half_width(self, coverage: float) -> float:

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from jaxfew.common.tracing import maybe, namespace
 from jaxfew.errors import InputError
 from jaxfew.readers import Table, cells, roles
 from jaxfew.readers.frames import is_frame, read_frame
@@ -40,9 +41,9 @@ def as_table(X: Any) -> Table | np.ndarray:
 
 def without_values(values: np.ndarray) -> np.ndarray:
     """Which rows have nothing but empty cells."""
-    empty = np.isnan(values[:, 0])
-    empty[empty] = np.isnan(values[empty]).all(axis=1)
-    return empty
+    xp = namespace(values)
+    empty = xp.isnan(values[:, 0])
+    return xp.isnan(values).all(axis=1) if maybe(empty.any()) else empty
 
 
 def _new_categories(known: list[str], text: np.ndarray) -> list[str]:
@@ -56,7 +57,7 @@ def _new_categories(known: list[str], text: np.ndarray) -> list[str]:
     return found
 
 
-def _codes(known: list[str], text: np.ndarray) -> np.ndarray:
+def category_codes(known: list[str], text: np.ndarray) -> np.ndarray:
     exact = {category: code for code, category in enumerate(known)}
     loose = {cells.spelling(category): code for category, code in exact.items()}
     written, inverse = cells.distinct(text)
@@ -159,7 +160,7 @@ class Columns:
                 values[:, index], unit = cells.measurements(X, name)
                 check_unit(name, unit, self.units.get(self.names[index], ""))
             else:
-                values[:, index] = _codes(known, X.text(name))
+                values[:, index] = category_codes(known, X.text(name))
         return values
 
     def used_by(self, values: np.ndarray) -> tuple[Self, np.ndarray]:
@@ -196,7 +197,7 @@ class Columns:
             return values.astype(float, copy=False)
         sources = self.sources
         codes = np.arange(len(sources)) - np.searchsorted(sources, sources) - 1
-        features = values[:, sources]
-        return np.where(
-            self.is_category[sources] & ~np.isnan(features), features == codes, features
+        xp, features = namespace(values), values[:, sources]
+        return xp.where(
+            self.is_category[sources] & ~xp.isnan(features), features == codes, features
         )

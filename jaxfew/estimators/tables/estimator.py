@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from jaxfew.common.tracing import is_traced
 from jaxfew import kernels
 from jaxfew.common.checks import refuse_too_many
 from jaxfew.common.labels import as_labels, join
@@ -61,6 +62,8 @@ class TableEstimator[State](Estimator[State]):
         return Columns.of(X, labelled, by_position=self.kernel is not None)
 
     def _read(self, columns: Columns, X: Any) -> np.ndarray:
+        if is_traced(X):  # An export has read its input already.
+            return X
         values = columns.read(as_table(X), self.estimator_name)
         _check_for_kernel(self.kernel, self.scale, values, columns)
         return values

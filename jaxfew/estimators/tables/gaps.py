@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from jaxfew.common.tracing import if_any, is_traced, maybe, namespace
 from jaxfew import scaling
 from jaxfew.common.sampling import seeded_sample
 from jaxfew.estimators.tables import wild
@@ -12,14 +13,14 @@ _ROWS_AT_ONCE = 1024
 
 
 def empty_categories(columns: Columns, values: np.ndarray) -> np.ndarray:
-    return np.isnan(values) & columns.is_category
+    return namespace(values).isnan(values) & columns.is_category
 
 
 def with_guessed_categories(
     columns: Columns, values: np.ndarray, known: np.ndarray | None = None
 ) -> np.ndarray:
     """`values` with categories from the `known` rows, which by default are `values` themselves."""
-    if not columns.is_category.any() or not (empty := empty_categories(columns, values)).any():
+    if not columns.is_category.any() or not maybe((empty := empty_categories(columns, values)).any()):
         return values
     known = values if known is None else known
     donors = known[seeded_sample(len(known), _MOST_DONORS)]
@@ -27,18 +28,25 @@ def with_guessed_categories(
     scale, indicators = scaling.standardise(features), columns.is_category[columns.sources]
 
     def place(rows: np.ndarray) -> np.ndarray:
-        features = columns.expand(rows)
-        places = np.where(indicators, features, np.arcsinh(scale(features)))
-        return np.where(np.isnan(features), np.nan, places)
+        xp, features = namespace(rows), columns.expand(rows)
+        places = xp.where(indicators, features, xp.arcsinh(scale(features)))
+        return xp.where(xp.isnan(features), np.nan, places)
 
-    guessed, holey, places = values.copy(), np.flatnonzero(empty.any(axis=1)), place(donors)
-    for rows in np.array_split(holey, -(-len(holey) // _ROWS_AT_ONCE)):
+    def guess(rows: np.ndarray, gaps: np.ndarray) -> np.ndarray:
+        xp, cells = namespace(rows), list(rows.T)
         # Rounding makes the choice among equally near rows the same in any batch.
-        distances = scaling.distances_over_filled(place(values[rows]), np.nan_to_num(places)).round(
-            9
-        )
-        for column in np.flatnonzero(empty[rows].any(axis=0)):
-            own, lacking = empty[rows, column], np.isnan(donors[:, column])
-            nearest = np.where(lacking, np.inf, distances[own]).argmin(axis=1)
-            guessed[rows[own], column] = donors[nearest, column]
+        distances = scaling.distances_over_filled(place(rows), places).round(9)
+        for column in np.flatnonzero(columns.is_category):
+            if maybe(gaps[:, column].any()):
+                nearest = xp.where(np.isnan(donors[:, column]), np.inf, distances).argmin(axis=1)
+                found = xp.asarray(donors[:, column])[nearest]
+                cells[column] = xp.where(gaps[:, column], found, cells[column])
+        return xp.stack(cells, axis=1)
+
+    places = np.nan_to_num(place(donors))
+    if is_traced(values):
+        return if_any(empty, guess, values)
+    guessed, holey = values.copy(), np.flatnonzero(empty.any(axis=1))
+    for rows in np.array_split(holey, -(-len(holey) // _ROWS_AT_ONCE)):
+        guessed[rows] = guess(values[rows], empty[rows])
     return guessed

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from jaxfew.common.tracing import if_any, is_traced, namespace
 from jaxfew import gp, kernels, scaling
 from jaxfew.common.checks import require, require_one_of
 from jaxfew.common.padding import cast, in_batches
@@ -25,14 +26,17 @@ def scale_rows(scale: Scaling | None, features: np.ndarray) -> np.ndarray:
     """Scale in float64, and fill the empty cells."""
     if scale is None:
         return features
-    scaled, empty = scale(features), np.isnan(features)
-    if scale.precision is not None and empty.any():
+    xp = namespace(features)
+    scaled, empty = scale(features), xp.isnan(features)
+    if (precision := scale.precision) is not None and is_traced(features):
+        return if_any(empty, lambda x, empty: scaling.impute(x, empty, xp.asarray(precision)), scaled)
+    if precision is not None and empty.any():
         # Rows with about as many empty cells are solved together, at the size that they need.
         sizes = np.minimum(-(-empty.sum(axis=1) // _GAP_STEP) * _GAP_STEP, empty.shape[1])
         for size in np.unique(sizes[sizes > 0]):
             holey = np.flatnonzero(sizes == size)
             for rows in np.array_split(holey, -(-len(holey) * size**2 // 2**22)):
-                scaled[rows] = scaling.impute(scaled[rows], empty[rows], scale.precision, size)
+                scaled[rows] = scaling.impute(scaled[rows], empty[rows], precision, size)
     return scaled
 
 
@@ -59,7 +63,7 @@ class FittedGP:
     ) -> np.ndarray:
         """A compiled function of the scaled rows, for any number of them."""
         results = in_batches(function, functools.partial(self.scaled, columns), values, size)
-        if np.isnan(results).any():
+        if not is_traced(results) and np.isnan(results).any():
             raise InputError(f"the kernel gives NaN for row {np.argwhere(np.isnan(results))[0, 0]}")
         return results
 

@@ -1,0 +1,70 @@
+"""The graph of a model for photos, which takes one photo of a fixed size."""
+
+from typing import Any
+
+import numpy as np
+import onnx
+
+from jaxfew.common.checks import require
+from jaxfew.estimators.defects.estimator import DefectModel
+from jaxfew.estimators.images import ImageModel, features_of
+from jaxfew.features.dino_patches import DinoPatches
+from jaxfew.features.patches import RopeBlocks
+from jaxfew.features.whole_images import DinoEncoder
+from jaxfew.readers import images
+from jaxfew.readers.decoding import limit_pixels
+from jaxfew.readers.images import Shape
+from jaxfew.store.exporting import answers
+from jaxfew.store.exporting.graph import Graph, Value
+from jaxfew.store.exporting.lowering import lower
+
+type PhotoModel = DefectModel | ImageModel
+
+_PROBES = 3
+
+
+def shape_for(model: PhotoModel, size: Any) -> Shape:
+    """The height and the width of the file's input, if the model can be exported."""
+    if isinstance(model, ImageModel):
+        others = [each.title for each in model.extractors_ if type(each) is not DinoEncoder]
+    else:
+        patcher = model.state.patcher
+        others = [] if isinstance(patcher, DinoPatches) else ["rope" if isinstance(patcher, RopeBlocks) else "hog"]
+    if others:
+        raise answers.refusal(f"the features {others[0]!r}", "only 'dino' can be exported")
+    if size is None and (size := model.thumbnails_.photo_size()) is None:
+        raise answers.refusal(
+            "this model without an image size", "it did not keep that of its photos, so give one"
+        )
+    valid = np.shape(size) == (2,) and np.asarray(size).dtype.kind in "iu" and min(size) > 0
+    require("image_size", size, valid, "a width and a height in pixels")
+    limit_pixels(int(size[0]) * int(size[1]))
+    return int(size[1]), int(size[0])
+
+
+def of_photo(model: PhotoModel, photo: Any) -> answers.Answers:
+    """A photo counts as one row, except in the heat map."""
+    if isinstance(model, ImageModel):
+        return answers.of_rows(model.learner, features_of(model.extractors_, photo)[None])
+    state = model.state
+    found = state.assess(state.patches(photo), model.false_alarm_rate)
+    judged = state.threshold.judge(-found.novelty[None], model.false_alarm_rate)
+    return answers.verdicts(state.threshold, *judged[:2]) | {"heat_map": found.heat_map()}
+
+
+def build(model: PhotoModel, shape: Shape) -> tuple[Graph, onnx.GraphProto]:
+    graph, image = Graph(), Value.named("image", np.uint8, (*shape, 3))
+
+    def write() -> Any:
+        found = lower(graph, lambda photo: of_photo(model, photo), image)
+        return [(graph.tensor(found[n]), found[n].described(n)) for n in answers.in_order(found)]
+
+    return graph, graph.subgraph([image.described("image")], write)
+
+
+def probes(model: PhotoModel, shape: Shape) -> list[np.ndarray]:
+    """Photos to check a file on: enlarged thumbnails, with the grain that they have lost."""
+    small = list(zip(range(_PROBES), model.thumbnails_.pictures(), strict=False))
+    large = np.array([images.read_image(each, lambda _: shape) for _, each in small])
+    grain = np.random.default_rng(0).integers(-3, 4, large.shape, np.int8)
+    return list((255 * large + grain).clip(0, 255).astype(np.uint8))
