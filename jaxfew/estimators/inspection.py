@@ -7,6 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
+from jaxfew.features import pictures
+from jaxfew.common.tracing import namespace
 from jaxfew.features.scene import resize_mask
 from jaxfew.readers.images import Box, Shape
 
@@ -72,20 +74,17 @@ class Inspection:
         Patches below the threshold are blended with their surroundings, which quiets speckle
         and brings out flaws that are wide and faint.
         """
-        from scipy import ndimage
-
+        xp, ndimage = namespace(self.patches), pictures.ndimage_for(self.patches)
         blend = (self.patches + ndimage.gaussian_filter(self.patches, _BLUR)) / 2
-        shown = np.where(
+        shown = xp.where(
             self.patches > self.threshold, self.patches, blend.clip(max=self.threshold)
         )
         shape = shape or self.shape
         scale = np.tile([shape[1] / self.shape[1], shape[0] / self.shape[0]], 2)
         (left, top) = np.floor(self.area * scale)[:2].astype(int)
         (right, bottom) = np.ceil(scale * self.area - 1e-6)[2:].astype(int)
-        heat, grid = np.zeros(shape, np.float32), Image.fromarray(shown.astype(np.float32))
-        heat[top:bottom, left:right] = np.asarray(
-            grid.resize((right - left, bottom - top), Image.Resampling.BILINEAR)
-        )
+        size = int(bottom - top), int(right - left)
+        heat = pictures.resize(shown.astype(np.float32), size, Image.Resampling.BILINEAR)
         if self.ignored is not None:
-            heat[top:bottom, left:right] *= ~resize_mask(self.ignored, (bottom - top, right - left))
-        return heat
+            heat = heat * ~resize_mask(self.ignored, size)
+        return xp.pad(heat, ((top, shape[0] - bottom), (left, shape[1] - right)))

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from jaxfew.common.tracing import namespace, on_host
 from jaxfew.features.backbone import Backbone
 from jaxfew.features.foreground import LEAST_SHARE, SIDE, Foreground, find_foreground
 from jaxfew.features.patches import Patcher, Patches
@@ -32,7 +33,7 @@ def _longest(side: int) -> Any:
 def _tints(image: np.ndarray, places: np.ndarray) -> np.ndarray:
     """DINOv2 was trained to disregard colour, so a part of the wrong one needs these to be seen."""
     colours = look_up(image, places)
-    return colours @ [[1, 0.5], [-1, 0.5], [0, -1]] / (colours.sum(axis=1, keepdims=True) + 0.1)
+    return colours @ np.array([[1, 0.5], [-1, 0.5], [0, -1]]) / (colours.sum(axis=1, keepdims=True) + 0.1)
 
 
 def outline_of(item: Any, scene: Scene) -> Foreground:
@@ -85,19 +86,19 @@ class Focus:
 
     def warp(self, found: Foreground, view: View, patch: int) -> Warp:
         """It zooms out if the parts need more patches or more room than usual."""
-        own = found.angle if self.aligned else None
-        turn = self.turn + (0 if own is None or self.axis is None else own - self.axis)
-        mirror = 90 if self.axis is None else self.axis if own is None else own
+        xp, turn, mirror = namespace(found.mask), self.turn, 90 if self.axis is None else self.axis
+        if self.aligned and self.axis is not None:
+            mirror = xp.where(xp.isnan(own := found.direction), self.axis, own)
+            turn += mirror - self.axis
         matrix = orientation(turn + view.angle, mirror if view.mirrored else None)
-        centre = found.points.mean(axis=0)
-        reach = abs((found.points - centre) @ matrix).max()
-        crowding = np.sqrt(_SLACK * _needed(found.distances(), self.side) / self.count)
-        zoom, pixels = max(1, crowding, 2 * (reach + 1) / SIDE), self.side * patch
-        return Warp((pixels, pixels), centre * pixels / SIDE, zoom * matrix)
+        reach = abs(matrix.T @ found.offsets).max()
+        crowding = xp.sqrt(_SLACK * _needed(found.distances(), self.side) / self.count)
+        zoom, pixels = xp.maximum(crowding, 2 * (reach + 1) / SIDE).clip(1), self.side * patch
+        return Warp((pixels, pixels), found.centre * pixels / SIDE, zoom * matrix)
 
 
 def _needed(distances: np.ndarray, side: float) -> float:
-    return float(np.sum(distances * side / SIDE <= _MARGIN) * (side / SIDE) ** 2)
+    return (distances * side / SIDE <= _MARGIN).sum() * (side / SIDE) ** 2
 
 
 @dataclasses.dataclass(frozen=True)
@@ -123,9 +124,9 @@ class DinoPatches(Patcher):
     def _describe(self, image: np.ndarray, view: View, kept: Any = None) -> np.ndarray:
         image = image if view.gain == 1 else np.minimum(view.gain * image, 1)
         rising = sorted(self.blocks)
-        tokens = np.asarray(self.backbone.network().patch_features(image, rising, kept))
+        tokens = on_host(self.backbone.network().patch_features(image, rising, kept))
         tokens = tokens[:, [*map(rising.index, self.blocks)]]
-        return (tokens / np.linalg.norm(tokens, axis=2, keepdims=True)).reshape(len(tokens), -1)
+        return (tokens / namespace(tokens).linalg.norm(tokens, axis=2, keepdims=True)).reshape(len(tokens), -1)
 
     def _everywhere(self, item: Any, scene: Scene, view: View) -> Patches:
         tilings = []
@@ -157,17 +158,18 @@ class DinoPatches(Patcher):
         if view.flaws is not None:
             image = with_flaws(image, found.mask, view.flaws)
         warp = focus.warp(found, view, patch)
-        places = warp.to_photo(centres(grid) * warp.shape) / pixels
+        places = warp.to_photo(centres(grid) * warp.shape) / np.array(pixels)
         inside = (abs(places - 0.5) <= 0.5).all(axis=1) & scene.inspects(places)
         distances = look_up(found.distances(), places) * focus.side / SIDE + SIDE * ~inside
-        kept = np.sort(np.argsort(distances, kind="stable")[: focus.count])
-        trust = np.clip(1 + (_MARGIN - distances) / 3, _FAR, 1, dtype=np.float32) * inside
-        numbers = np.full(grid, -1)
-        numbers.flat[kept] = np.arange(len(kept))
+        xp = namespace(image)
+        order = xp.argsort(distances, stable=True)
+        kept, is_kept = xp.sort(order[: focus.count]), xp.argsort(order) < focus.count
+        trust = xp.clip(1 + (_MARGIN - distances) / 3, _FAR, 1).astype(np.float32) * inside
+        numbers = xp.where(is_kept, is_kept.cumsum() - 1, -1).reshape(grid)
         # This grid is finer than the patches, so that each shows however it was turned.
         fine = tuple(-(-3 * side // (2 * patch)) for side in pixels)
-        cells = warp.from_photo(centres(fine) * pixels) / warp.shape
-        shown = np.where((abs(cells - 0.5) <= 0.5).all(axis=1), look_up(numbers, cells), -1)
-        rows, area = self._describe(warp(image, "edge"), view, kept), scene.area(own)
+        cells = warp.from_photo(centres(fine) * pixels) / np.array(warp.shape)
+        shown = xp.where((abs(cells - 0.5) <= 0.5).all(axis=1), look_up(numbers, cells), -1)
+        rows, area = self._describe(warp.patches(image, kept, numbers), view, kept), scene.area(own)
         places, shown = places[kept], shown.reshape(fine)
         return Patches(rows, trust[kept], places, numbers, shown, area, own, _tints(image, places))

@@ -12,6 +12,7 @@ import numpy as np
 from jaxfew.common.model import Model
 from jaxfew.common.progress import for_each
 from jaxfew.errors import InputError
+from jaxfew.features import pictures
 from jaxfew.features.backbone import Backbone
 from jaxfew.features.thumbnails import preview
 from jaxfew.readers import images
@@ -96,7 +97,7 @@ class Encoder(Model, abc.ABC):
 
     def read(self, item: Any, shape: Callable[[Shape], Shape] | None = None) -> np.ndarray:
         """`readers.read_image`, in the range of the training images."""
-        return images.read_image(item, shape, self.tones_)
+        return pictures.read_part(item, shape, None, self.tones_)[0]
 
     @property
     def takes_photos(self) -> bool:

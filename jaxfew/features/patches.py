@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from jaxfew.common.tracing import namespace
 from jaxfew import vision
 from jaxfew.compiling import compiled
 from jaxfew.errors import UnreadableError
@@ -39,6 +40,13 @@ class Patches(NamedTuple):
     shape: Shape
     tints: np.ndarray | None = None
     """Each patch's colour whatever its brightness, as red against green and yellow against blue."""
+
+    @property
+    def cells(self) -> np.ndarray:
+        """Where each patch lies in `grid`, as shares of its height and its width."""
+        xp = namespace(self.grid)
+        described = xp.argsort(self.grid.ravel() < 0, stable=True)[: len(self.rows)]
+        return xp.asarray(centres(self.grid.shape))[described]
 
     @classmethod
     def of_grid(cls, features: np.ndarray, scene: Scene, shape: Shape, rim: float = RIM) -> Self:

@@ -9,6 +9,8 @@ from typing import Any, Self
 import numpy as np
 from PIL import Image
 
+from jaxfew.features import pictures
+from jaxfew.common.tracing import namespace
 from jaxfew.errors import InputError
 from jaxfew.readers import images
 from jaxfew.readers.images import Box, Shape
@@ -24,14 +26,13 @@ def centres(shape: tuple[int, ...]) -> np.ndarray:
 
 def look_up(picture: np.ndarray, places: np.ndarray) -> np.ndarray:
     """The picture's values at these shares of its height and width, or at its nearest edge."""
-    shape = np.array(picture.shape[:2])
+    shape, picture = np.array(picture.shape[:2]), namespace(picture, places).asarray(picture)
     return picture[*(places * shape).astype(int).clip(0, shape - 1).T]
 
 
 def resize_mask(mask: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """True wherever a marked pixel contributes."""
-    picture = Image.fromarray(mask.astype(np.float32))
-    return np.asarray(picture.resize((shape[1], shape[0]), Image.Resampling.BOX)) > 0
+    return pictures.resize(mask.astype(np.float32), shape[:2], Image.Resampling.BOX) > 0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -77,7 +78,7 @@ class Scene:
         Every patch influences the features of all others, so ignored pixels are painted over with
         the nearest inspected ones.
         """
-        image, own = images.read_part(item, shape, self.crop, self.tones)
+        image, own = pictures.read_part(item, shape, self.crop, self.tones)
         if self.ignored is None:
             return image, own
         from scipy import ndimage

@@ -3,7 +3,9 @@
 import dataclasses
 import io
 import itertools
+import json
 import os
+import statistics
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Self
@@ -14,6 +16,8 @@ from PIL import Image
 from jaxfew.common.progress import for_each
 from jaxfew.readers import images
 from jaxfew.readers.tones import Tones
+
+_MEASURED = 5
 
 
 def preview(item: Any, side: int, tones: Tones) -> np.ndarray:
@@ -29,12 +33,19 @@ class Thumbnails:
     names: list[str]
     """Each file's name and that of its folder. The rest of the path is nobody's business."""
     content: np.ndarray
-    """JPEG files without the originals' metadata, one after another."""
+    """JPEG files without the originals' metadata, one after another.
+
+    The first few of each addition have the original's width and height as their comment.
+    """
     sizes: np.ndarray
 
     @classmethod
     def of(cls, items: Sequence[Any], show: Callable[..., np.ndarray], side: int = 96) -> Self:
-        files = list(for_each(lambda item: images.encode(show(item, side)), items, "checking"))
+        def encoded(at: int) -> bytes:
+            size = at < _MEASURED and images.size_of(items[at])
+            return images.encode(show(items[at], side), comment=json.dumps(size) if size else "")
+
+        files = list(for_each(encoded, range(len(items)), "checking"))
         names = [
             "/".join(Path(each).parts[-2:]) if isinstance(each, str | os.PathLike) else ""
             for each in items
@@ -49,17 +60,22 @@ class Thumbnails:
         names = list(itertools.compress(self.names, kept))
         return Thumbnails(names, self.content[np.repeat(kept, self.sizes)], self.sizes[kept])
 
-    def _pictures(self) -> Iterator[Image.Image]:
+    def pictures(self) -> Iterator[Image.Image]:
         files = np.split(self.content, np.cumsum(self.sizes))[:-1]
         return (Image.open(io.BytesIO(each.tobytes())) for each in files)
 
+    def photo_size(self) -> tuple[int, int] | None:
+        """The usual width and height of the originals. Older models did not keep any."""
+        sizes = [each.info["comment"] for each in self.pictures() if each.info.get("comment")]
+        return tuple(json.loads(statistics.mode(sizes))) if sizes else None
+
     def blank(self) -> list[int]:
         """The positions of those that show one flat colour."""
-        return [position for position, each in enumerate(self._pictures()) if each.getcolors(1)]
+        return [position for position, each in enumerate(self.pictures()) if each.getcolors(1)]
 
     def brightness(self) -> np.ndarray:
         """The mean level of each, from 1 to 256."""
-        return np.array([np.asarray(each).mean() + 1 for each in self._pictures()])
+        return np.array([np.asarray(each).mean() + 1 for each in self.pictures()])
 
     def jpeg(self, index: int) -> bytes:
         start = self.sizes[:index].sum()

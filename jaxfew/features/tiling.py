@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from jaxfew.common.tracing import namespace
 from jaxfew.errors import InputError
 from jaxfew.features.encoder import usual_shape
 from jaxfew.readers.images import Shape
@@ -67,11 +68,12 @@ class Tiling(NamedTuple):
             ]
 
         down, across = map(spans, self.counts, self.window, strict=True)
-        return np.vstack(
+        xp = namespace(image)
+        return xp.vstack(
             [
-                np.hstack(
+                xp.hstack(
                     [
-                        np.asarray(features(image[rows, columns]))[own_rows, own_columns]
+                        features(image[rows, columns])[own_rows, own_columns]
                         for columns, own_columns in across
                     ]
                 )

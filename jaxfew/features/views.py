@@ -5,6 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
+from jaxfew.common.tracing import is_traced, namespace
+from jaxfew.features import pictures, traced_pillow
 from jaxfew.features.scene import centres
 from jaxfew.readers.images import Shape
 
@@ -37,8 +39,9 @@ VIEWS = (
 
 
 def _rotation(degrees: float) -> np.ndarray:
-    cosine, sine = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
-    return np.array([[cosine, sine], [-sine, cosine]])
+    xp = namespace(degrees)
+    cosine, sine = xp.cos(xp.radians(degrees)), xp.sin(xp.radians(degrees))
+    return xp.array([[cosine, sine], [-sine, cosine]])
 
 
 def orientation(angle: float, mirror: float | None) -> np.ndarray:
@@ -59,14 +62,30 @@ class Warp(NamedTuple):
         return (points - np.divide(self.shape, 2)) @ self.matrix.T + self.centre
 
     def from_photo(self, points: np.ndarray) -> np.ndarray:
-        return (points - self.centre) @ np.linalg.inv(self.matrix).T + np.divide(self.shape, 2)
+        """The matrix only turns, mirrors and zooms, so its transpose all but inverts it."""
+        squared_zoom = (self.matrix[0] ** 2).sum()
+        return (points - self.centre) @ (self.matrix / squared_zoom) + np.divide(self.shape, 2)
+
+    def patches(self, image: np.ndarray, kept: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+        """The picture, with the photo's edges continued, in at least the cells that are `kept`.
+
+        The grid of `numbers` has their positions among those.
+        """
+        if not is_traced(image):
+            return self(image, "edge")
+        xp, side = namespace(image), self.shape[0] // len(numbers)
+        corners = self.to_photo(xp.asarray(np.argwhere(np.ones(numbers.shape)) * side)[kept])
+        within = self.matrix @ (np.indices((side, side)).reshape(2, -1) + 0.5)
+        points = (corners.T[:, :, None] + within[:, None]).reshape(2, -1)
+        cells = traced_pillow.sample(pictures.as_bytes(image), points).reshape(len(kept), side, -1)
+        return cells[numbers.clip(0)].swapaxes(1, 2).reshape(*self.shape, 3) / np.float32(255)
 
     def __call__(self, image: np.ndarray, mode: str) -> np.ndarray:
         """`mode` says how `np.pad` continues the photo beyond its edges."""
         corners = self.to_photo(np.array([[0, 0], [0, 1], [1, 0], [1, 1]]) * self.shape)
         beyond = np.c_[-corners.min(axis=0), corners.max(axis=0) - image.shape[:2]]
         room = np.ceil(beyond.clip(0)).astype(int) + 2
-        padded = np.pad(np.uint8(255 * image + 0.5), [*room, (0, 0)], mode)  # type: ignore[call-overload]
+        padded = np.pad(pictures.as_bytes(image), [*room, (0, 0)], mode)  # type: ignore[call-overload]
         terms = np.c_[self.matrix[::-1, ::-1], (corners[0] + room[:, 0])[::-1]].ravel().tolist()
         moved = Image.fromarray(padded).transform(
             self.shape[::-1], Image.Transform.AFFINE, terms, Image.Resampling.BICUBIC

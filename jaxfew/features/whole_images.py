@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from jaxfew.common.tracing import namespace, on_host
 from jaxfew import vision
 from jaxfew.common.checks import require_count
 from jaxfew.compiling import compiled
@@ -54,8 +55,8 @@ class DinoEncoder(Encoder):
     def describe(self, item: Any) -> np.ndarray:
         network = self.backbone_.network(self.block)
         image = self.read(item, usual_shape(self.size**2, network.patch_size))
-        features = np.asarray(network.image_features(image, self.block))
-        return features / np.linalg.norm(features)
+        features = on_host(network.image_features(image, self.block))
+        return features / namespace(features).linalg.norm(features)
 
 
 @compiled

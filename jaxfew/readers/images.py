@@ -18,6 +18,9 @@ from jaxfew.readers.tones import Extent, Tones, channels, extent, in_srgb, is_sr
 
 EXTENSIONS = (".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".webp")
 
+RESIZING = Image.Resampling.BICUBIC, 3
+"""Pillow's filter and its `reducing_gap`."""
+
 Shape = tuple[int, int]
 """Height and width."""
 
@@ -121,6 +124,16 @@ def extent_of(source: Any) -> Extent | None:
     return None  # Reading the image will say what is wrong.
 
 
+def size_of(source: Any) -> tuple[int, int] | None:
+    """The width and the height of the upright image, or None if it is no image."""
+    with contextlib.suppress(InputError), naming(source):
+        if isinstance(source := mapped(source), np.ndarray):
+            return source.shape[1::-1]
+        with opened(source) as samples:
+            return _planes(samples, within(1), _SIXTEEN_BITS)[1][::-1]
+    return None
+
+
 def checked_box(box: Box | None, shape: Shape) -> Box:
     left, top, right, bottom = box or (0, 0, shape[1], shape[0])
     if not (0 <= left < right <= shape[1] and 0 <= top < bottom <= shape[0]):
@@ -139,7 +152,7 @@ def read_part(
         planes = [plane.crop(crop) for plane in whole] if crop else whole
         part = bottom - top, right - left
         size = (shape(part) if shape else part)[::-1]
-        planes = [plane.resize(size, Image.Resampling.BICUBIC, reducing_gap=3) for plane in planes]
+        planes = [plane.resize(size, RESIZING[0], reducing_gap=RESIZING[1]) for plane in planes]
         few = [plane.resize((8, 8), Image.Resampling.NEAREST) for plane in whole]  # For speed.
         if not tones.blanks and why_blank(few) and (cause := why_blank(whole)):
             raise InputError(f"it is blank, {cause}")
@@ -165,7 +178,7 @@ def within(side: int) -> Callable[[Shape], Shape]:
     return shape
 
 
-def encode(pixels: np.ndarray, kind: str = "JPEG") -> bytes:
+def encode(pixels: np.ndarray, kind: str = "JPEG", **options: Any) -> bytes:
     file = io.BytesIO()
-    Image.fromarray(np.round(255 * pixels).astype(np.uint8)).save(file, kind)
+    Image.fromarray(np.round(255 * pixels).astype(np.uint8)).save(file, kind, **options)
     return file.getvalue()

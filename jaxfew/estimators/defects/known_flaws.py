@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from jaxfew.common.tracing import on_host
 from jaxfew import gp
 from jaxfew.common.padding import cast, in_batches, pad
 from jaxfew.estimators.defects.memory_bank import CalibrationPatches, MemoryBank, spread
@@ -53,5 +54,5 @@ class KnownFlaws:
         y: Any = (np.arange(len(x)) < len(shown)).astype(x.dtype)
         posterior = gp.regress(cast(kernel), x, y, _NOISE, mask=real)
         return lambda rows: in_batches(
-            lambda batch: gp.predict_mean(posterior, batch), np.asarray, rows, 128
+            lambda batch: gp.predict_mean(posterior, batch), on_host, rows, 128
         )

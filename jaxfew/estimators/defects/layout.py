@@ -7,12 +7,12 @@ from typing import Self
 
 import numpy as np
 
+from jaxfew.common.tracing import namespace, on_host
 from jaxfew import gp, kernels, oneclass
 from jaxfew.common.padding import cast, in_batches
 from jaxfew.estimators.defects.matching import condition
 from jaxfew.estimators.defects.memory_bank import MemoryBank, spread
 from jaxfew.features.patches import Patches
-from jaxfew.features.scene import centres
 from jaxfew.oneclass.patches import spatial_bag
 from jaxfew.optimize.ranges import as_float
 
@@ -41,11 +41,10 @@ class Layouts:
         return cls(words, MemoryBank(np.zeros(0), np.zeros((0, 10 * (len(words) + 2)))))
 
     def bag(self, found: Patches) -> np.ndarray:
-        places = centres(found.grid.shape)[found.grid.ravel() >= 0]
         patches, weights = found.rows[:, : self.words.shape[1]], found.trust**2 / len(found.trust)
         assert found.tints is not None
-        bag = spatial_bag(*cast((self.words, patches, places, weights, _COLOUR * found.tints)))
-        return np.asarray(bag).ravel()
+        bag = spatial_bag(*cast((self.words, patches, found.cells, weights, _COLOUR * found.tints)))
+        return on_host(bag).ravel()
 
     def with_more(self, bags: Sequence[MemoryBank]) -> Self:
         return dataclasses.replace(self, bags=MemoryBank.join([self.bags, *bags]))
@@ -62,16 +61,16 @@ class Layouts:
 
     def changed_patches(self, found: Patches, bag: np.ndarray) -> np.ndarray:
         """The mask of the patches in the cell that differs most from the most similar good bag."""
-        gaps = (self.bags.patches - bag) ** 2
+        xp, gaps = namespace(bag), (self.bags.patches - bag) ** 2
         cell = gaps[gaps.sum(axis=1).argmin()].reshape(10, -1)[1:].sum(axis=1).argmax()
-        own = (3 * centres(found.grid.shape)[found.grid.ravel() >= 0]).astype(int) @ [3, 1]
-        return (own == cell if (own == cell).any() else own >= 0) & (found.trust > 0)
+        within = ((3 * found.cells).astype(int) * np.array([3, 1])).sum(axis=1) == cell
+        return (within | ~xp.any(within)) & (found.trust > 0)
 
 
 def novelty(posterior: gp.Posterior, bags: np.ndarray) -> np.ndarray:
     """It grows like a distance, and stays above what rounding can explain."""
-    squares = in_batches(lambda rows: oneclass.patch_novelty(posterior, rows), np.asarray, bags, 8)
-    return np.sqrt(squares + 0.01)
+    squares = in_batches(lambda rows: oneclass.patch_novelty(posterior, rows), on_host, bags, 8)
+    return namespace(bags).sqrt(squares + 0.01)
 
 
 def scale_between(patches: np.ndarray, layouts: np.ndarray) -> float:

@@ -8,6 +8,7 @@ from typing import ClassVar
 import jax
 import numpy as np
 
+from jaxfew.common.tracing import on_host
 from jaxfew import gp, kernels, oneclass
 from jaxfew.common.padding import cast, in_batches, pad
 from jaxfew.estimators.tables.preparation import checked
@@ -75,7 +76,7 @@ class AllPatches(Matcher):
             posterior = condition(self.kernel, good, kept)
             return lambda rows: in_batches(
                 lambda batch: oneclass.patch_novelty(posterior, batch, flawed),
-                np.asarray,
+                on_host,
                 rows,
                 192,
             )[:, None]

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from jaxfew.common.tracing import namespace
 from jaxfew.common.padding import pad_to
 from jaxfew.estimators.defects.matching import Matcher
 from jaxfew.oneclass.weighing import CANDIDATES
@@ -72,8 +73,8 @@ class MemoryBank(_Table):
 
 def most_novel(scores: np.ndarray, count: int = CANDIDATES) -> np.ndarray:
     """The positions of the highest scores. An image with very few patches repeats one."""
-    order = np.argsort(-scores)[:count]
-    return np.pad(order, (0, count - len(order)), "edge")
+    order = (xp := namespace(scores)).argsort(-scores)[:count]
+    return xp.pad(order, (0, count - len(order)), "edge")
 
 
 @dataclasses.dataclass(frozen=True)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from jaxfew.common.tracing import maybe, namespace
 from jaxfew import gp
 from jaxfew.estimators.defects import layout
 from jaxfew.estimators.defects.known_flaws import KnownFlaws, Likeness, unlike
@@ -29,7 +30,8 @@ _MOST_MATCHES = 3
 def evidence(novelty: Novelty, likeness: Likeness, rows: np.ndarray, trust: Any) -> np.ndarray:
     """What a `Weighing` takes, for patches in any shape."""
     flat = rows.reshape(-1, rows.shape[-1])
-    found = np.c_[novelty(flat) * np.reshape(trust, (-1, 1)), likeness(flat)]
+    xp = namespace(rows)
+    found = xp.column_stack([novelty(flat) * xp.reshape(trust, (-1, 1)), likeness(flat)])
     return found.reshape(*rows.shape[:-1], -1)
 
 
@@ -117,21 +119,27 @@ class DefectState:
         """The patches that an image is judged by. No tuning has a say in this."""
         return most_novel(found[:, :-1] @ self.matcher.weighing.blocks)
 
-    def predict(self, item: Any, rate: float) -> Inspection:
-        patches, weighing = self.patches(item), self.tuned or self.matcher.weighing
+    def assess(self, patches: Patches, rate: float) -> Inspection:
+        """Everything but the matches."""
+        xp, weighing = namespace(patches.rows), self.tuned or self.matcher.weighing
         found = evidence(self.novelty, self.likeness, patches.rows, patches.trust)
         scores, threshold = weighing.of_patches(found), -self.threshold.offset(rate)
-        whole = float(weighing.of_images(found[self.candidates(found)]))
+        whole = weighing.of_images(found[self.candidates(found)])
         if self.layouts is not None and self.layouts.scale:
             bag = self.layouts.bag(patches)
             arranged = self.layouts.scale * layout.novelty(self.good_layouts, bag[None])[0]
-            if arranged > max(threshold, whole):
-                scores = np.maximum(scores, arranged * self.layouts.changed_patches(patches, bag))
-            whole = max(whole, float(arranged))
-        shown = np.append(scores, 0)[patches.shown]
-        result = Inspection(shown, patches.area, patches.shape, threshold, whole, self.ignored)
+            if maybe(decides := arranged > xp.maximum(threshold, whole)):
+                changed = decides & self.layouts.changed_patches(patches, bag)
+                scores = xp.maximum(scores, arranged * changed)
+            whole = xp.maximum(whole, arranged)
+        shown = xp.append(scores, 0)[patches.shown]
+        return Inspection(shown, patches.area, patches.shape, threshold, whole, self.ignored)
+
+    def predict(self, item: Any, rate: float) -> Inspection:
+        result = self.assess(patches := self.patches(item), rate)
         worst = (patches.shown[at] for at in result.peaks[:_MOST_MATCHES])
-        return dataclasses.replace(result, matches=[self._match(patches.rows[at]) for at in worst])
+        matches = [self._match(patches.rows[at]) for at in worst]
+        return dataclasses.replace(result, novelty=float(result.novelty), matches=matches)
 
     def _match(self, row: np.ndarray) -> Match:
         """Of the patches whose place is known, if there are any."""

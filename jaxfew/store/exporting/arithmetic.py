@@ -29,8 +29,10 @@ def elementwise(graph: Graph, operator: str, dtype: Any, *values: Value, **optio
     x, other = sorted(values, key=lambda each: isinstance(each.source, np.ndarray))
     if (number := _single(other)) is None:
         return _write(graph, operator, values, dtype)
+    shape = broadcast([x.shape, other.shape])
+    x = dataclasses.replace(x, compact=broadcast([x.compact, (1,) * len(shape)]), shape=shape)
     if number == _NEUTRAL[operator]:
-        return dataclasses.replace(x, shape=broadcast([x.shape, other.shape]))
+        return x
     step, earlier, constant = graph.steps.get(str(x.source), ("", "", None))
     before = dataclasses.replace(x, source=earlier)
     if (step, operator) == ("Mul", "Mul"):
@@ -40,7 +42,7 @@ def elementwise(graph: Graph, operator: str, dtype: Any, *values: Value, **optio
     found = _write(graph, operator, [x, Value.constant(number)], dtype)
     if isinstance(x.source, str):
         graph.steps[str(found.source)] = operator, x.source, number
-    return dataclasses.replace(found, shape=broadcast([x.shape, other.shape]))
+    return found
 
 
 def _single(x: Value) -> Any:

@@ -26,7 +26,7 @@ _PROBES = 3
 def shape_for(model: PhotoModel, size: Any) -> Shape:
     """The height and the width of the file's input, if the model can be exported."""
     if isinstance(model, ImageModel):
-        others = [each.title for each in model.extractors_ if type(each) is not DinoEncoder]
+        others = [each.title for each in model.extractors_ if not isinstance(each, DinoEncoder)]
     else:
         patcher = model.state.patcher
         others = [] if isinstance(patcher, DinoPatches) else ["rope" if isinstance(patcher, RopeBlocks) else "hog"]
