@@ -191,9 +191,10 @@ def _embed(
     rows, columns = image.shape[0] // size, image.shape[1] // size
     chex.assert_scalar_positive(rows * columns)
     chosen = slice(None) if kept is None else kept
-    pixels = (image[: rows * size, : columns * size] - jnp.array(mean)) / jnp.array(deviation)
-    pixels = pixels.reshape(rows, size, columns, -1).swapaxes(1, 2).reshape(rows * columns, -1)
-    tokens = matmul(pixels[chosen].astype(places.dtype), patch.weight.reshape(-1, width))
+    pixels = image[: rows * size, : columns * size].reshape(rows, size, columns, -1)
+    pixels = pixels.swapaxes(1, 2).reshape(rows * columns, -1)[chosen]
+    pixels = (pixels - jnp.tile(jnp.array(mean), size**2)) / jnp.tile(jnp.array(deviation), size**2)
+    tokens = matmul(pixels.astype(places.dtype), patch.weight.reshape(-1, width))
     resample = _antialiased if len(first_tokens) > 1 else _bicubic  # As each kind was trained.
     down, across = (resample(len(places), count).astype(places.dtype) for count in (rows, columns))
     places = matmul(across, matmul(down, places.reshape(len(places), -1)).reshape(rows, -1, width))
@@ -210,6 +211,17 @@ def _finish(norm: Affine, tokens: Tokens, epsilon: float) -> Tokens:
     return _standardise(tokens, epsilon) * norm.weight + norm.bias
 
 
+@jax.jit  # The export finds this and the next function by their names.
+def _attend(logits: Array, value: Array) -> Array:
+    weights = jnp.exp(logits - jax.lax.stop_gradient(logits.max(axis=-1, keepdims=True)))
+    return matmul(weights, value) / weights.sum(axis=-1, keepdims=True)
+
+
+@jax.jit
+def _exact_gelu(x: Array) -> Array:
+    return x * (0.5 + 0.5 * jax.lax.erf(x * 0.5**0.5))
+
+
 @compiled
 def _transform(
     block: _Block, tokens: Tokens, heads: int, epsilon: float, wanted: int | None
@@ -220,13 +232,11 @@ def _transform(
         _linear(layer, rows).reshape(len(rows), heads, -1).swapaxes(0, 1)
         for layer, rows in ((block.query, x[:wanted]), (block.key, x), (block.value, x))
     )
-    logits = matmul(query * query.shape[-1] ** -0.5, key.mT)
-    weights = jnp.exp(logits - jax.lax.stop_gradient(logits.max(axis=-1, keepdims=True)))
-    attended = matmul(weights, value) / weights.sum(axis=-1, keepdims=True)
+    attended = _attend(matmul(query * query.shape[-1] ** -0.5, key.mT), value)
     tokens += _linear(block.mix, attended.swapaxes(0, 1).reshape(tokens.shape))
     hidden = _linear(block.expand, _standardise(tokens, epsilon))
     if hidden.shape[1] == block.contract.weight.shape[1]:
-        hidden = hidden * (0.5 + 0.5 * jax.lax.erf(hidden * 0.5**0.5))
+        hidden = _exact_gelu(hidden)
     else:
         gate, hidden = jnp.split(hidden, 2, axis=1)
         hidden = jax.nn.silu(gate) * hidden

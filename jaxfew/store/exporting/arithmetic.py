@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxfew.store.exporting.graph import Graph, Shape, Value, broadcast, long_axes, tensor_type
 
-_ONLY_FLOAT32 = {"Asinh", "Atan", "Erf"}  # In ONNX Runtime.
+_ONLY_FLOAT32 = {"Asinh", "Atan", "Erf", "Gelu"}  # In ONNX Runtime.
 _NEUTRAL = {"Add": 0, "Mul": 1, "And": True, "Or": False, "Max": -np.inf, "Min": np.inf}
 
 

@@ -114,9 +114,13 @@ def _transpose(graph: Graph, result: Any, x: Value, permutation: Any) -> Value:
     if isinstance(x.source, np.ndarray):
         x = Value.constant(x.source.reshape(x.compact).transpose(permutation))
     elif (moved := [axis for axis in permutation if x.compact[axis] != 1]) != sorted(moved):
-        tensor = graph.reshaped(x, tuple(x.compact[axis] for axis in sorted(moved)))
-        name = graph.node("Transpose", tensor, perm=np.argsort(np.argsort(moved)).tolist())
-        x = Value.named(name, x.dtype, tuple(x.compact[axis] for axis in moved))
+        # Axes that move together are joined, since ONNX Runtime is fastest with two.
+        ranks = np.argsort(np.argsort(moved))
+        runs = np.split(np.array(moved), np.flatnonzero(np.diff(ranks) != 1) + 1)
+        sizes = tuple(math.prod(x.compact[axis] for axis in run) for run in runs)
+        order = np.argsort([run[0] for run in runs])
+        tensor = graph.reshaped(x, tuple(sizes[at] for at in order))
+        x = Value.named(graph.node("Transpose", tensor, perm=np.argsort(order).tolist()), x.dtype, sizes)
     return dataclasses.replace(x, compact=compact, shape=shape)
 
 
@@ -267,6 +271,11 @@ def _multiply(graph: Graph, result: Any, a: Value, b: Value) -> Value:
     return _like(result, graph.node("MatMul", tensor, graph.tensor(b)), (*held[:-1], b.shape[-1]))
 
 
+def _attend(graph: Graph, result: Any, logits: Value, value: Value) -> Value:
+    weights = graph.node("Softmax", graph.tensor(logits))
+    return _like(result, graph.node("MatMul", weights, graph.tensor(value)))
+
+
 def _take(graph: Graph, result: Any, table: Value, index: Value) -> Value:
     tensor, held, _ = graph.along(index, [])
     return _like(result, graph.node("Gather", graph.tensor(table), tensor), held + table.shape[1:])
@@ -303,6 +312,8 @@ _RULES: dict[str, Callable[..., Any]] = {
 }
 
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "_attend": _attend,
+    "_exact_gelu": lambda graph, result, x: elementwise(graph, "Gelu", result.dtype, x),
     "descend": trees.descend,
     "matrix_product": _multiply,
     "searchsorted": lambda graph, result, *values: lower(graph, rewrites.count_up_to, *values),
