@@ -1,5 +1,6 @@
 """The commands that use a model. Nothing heavy is imported until one of them runs."""
 
+import json
 import os
 import sys
 from collections.abc import Iterator
@@ -253,6 +254,30 @@ def info(
         else:
             summary = registry.info(model)
             show([*summary.inputs, *summary.facts])
+
+
+@app.command()
+def export(
+    model: arg.Model,
+    output: Annotated[Path, typer.Option("--output", "-o", help="The ONNX file to write.")],
+    image_size: Annotated[
+        tuple[int, int] | None,
+        typer.Option(metavar="WIDTH HEIGHT", help="The default is that of the training photos."),
+    ] = None,
+    false_alarm_rate: arg.Rate = None,
+    weights: arg.Weights = None,
+) -> None:
+    """Write the model as one file that runs in ONNX Runtime, without Python."""
+    with command():
+        from jaxfew import service, store
+        from jaxfew.service import outputs
+
+        outputs.check_output(output, model)
+        task = service.load(model, false_alarm_rate, weights)
+        facts = store.export(task.model, output, image_size=image_size)
+        deviation = facts.pop("deviation")
+        show([f"{key}: {json.dumps(each, ensure_ascii=False)}" for key, each in facts.items()])
+        say(f"Wrote {output}. In a check, its scores differed from the model's by {deviation:.1e}.")
 
 
 @app.command()

@@ -9,9 +9,8 @@ import equinox as eqx
 import jax
 import numpy as np
 
-from jaxfew.common.tracing import is_traced, namespace, on_host
 from jaxfew.batching import bucket
-
+from jaxfew.common.tracing import is_traced, namespace, on_host
 
 _kept_dtype: contextvars.ContextVar[np.dtype] = contextvars.ContextVar("dtype")
 
@@ -32,7 +31,10 @@ def cast[T](tree: T) -> T:
     """Floating-point leaves as plain arrays of `device_dtype`, so that programs are reused."""
     dtype = device_dtype()
     return jax.tree.map(
-        lambda leaf: on_host(leaf).astype(dtype, copy=False) if eqx.is_inexact_array(leaf) else leaf, tree
+        lambda leaf: (
+            on_host(leaf).astype(dtype, copy=False) if eqx.is_inexact_array(leaf) else leaf
+        ),
+        tree,
     )
 
 

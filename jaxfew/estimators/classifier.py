@@ -8,7 +8,6 @@ from typing import Any, NamedTuple, Self
 import jax
 import numpy as np
 
-from jaxfew.common.tracing import namespace
 from jaxfew import gp, kernels, oneclass
 from jaxfew.common import labels as labelling
 from jaxfew.common.checks import (
@@ -22,6 +21,7 @@ from jaxfew.common.checks import (
 from jaxfew.common.model import one_at_a_time
 from jaxfew.common.padding import cast, pad
 from jaxfew.common.sampling import seeded_sample
+from jaxfew.common.tracing import namespace
 from jaxfew.compiling import compiled
 from jaxfew.errors import InputError
 from jaxfew.estimators import classifier_design
@@ -392,14 +392,22 @@ class ClassifierModel(TableEstimator[ClassifierState]):
         return examples.listed(margins, np.append(strange, worst), strange, trusted)
 
     def _add(
-        self, old: LabelledExamples | None, X: Any, y: Any, announced: np.ndarray, confirmed: bool, library: Library | None
+        self,
+        old: LabelledExamples | None,
+        X: Any,
+        y: Any,
+        announced: np.ndarray,
+        confirmed: bool,
+        library: Library | None,
     ) -> ClassifierState:
         require_one_of("inference", self.inference, ("regression", "laplace", "ep"))
         check_kernel_and_scale(self.kernel, self.scale)
         most = self.most_rows if self.inference == "regression" else EXACT_ROWS
         return self._fit(self._with_labelled(old, X, y, confirmed, most), announced, library)
 
-    def _fit(self, given: LabelledExamples, announced: np.ndarray, library: Library | None) -> ClassifierState:
+    def _fit(
+        self, given: LabelledExamples, announced: np.ndarray, library: Library | None
+    ) -> ClassifierState:
         require_one_of("likelihood", self.likelihood, tuple(_LIKELIHOODS))
         if (prior := self.prior) is not None:
             valid = isinstance(prior, ClassifierPrior) and self.kernel is None
@@ -420,7 +428,10 @@ class ClassifierModel(TableEstimator[ClassifierState]):
             novelty = fitting.fit(recipe, normal, grouping.codes(given.labels))
             novelty.threshold.warn_if_too_few(self.false_alarm_rate, stacklevel=4)
 
-        (found, optimism), sample = self._design(examples, codes, counts, library), np.arange(len(codes))
+        (found, optimism), sample = (
+            self._design(examples, codes, counts, library),
+            np.arange(len(codes)),
+        )
         posterior: gp.Posterior
         if len(codes) <= EXACT_ROWS:
             posterior = _condition(found, examples)
@@ -464,7 +475,11 @@ class ClassifierModel(TableEstimator[ClassifierState]):
         return state
 
     def _design(
-        self, examples: LabelledExamples, codes: np.ndarray, counts: np.ndarray, library: Library | None
+        self,
+        examples: LabelledExamples,
+        codes: np.ndarray,
+        counts: np.ndarray,
+        library: Library | None,
     ) -> tuple[Classifier, np.ndarray]:
         """The classifier with its link's start, and `Design.optimism` for every example."""
         # A few parameters need few rows, as long as each class keeps some.

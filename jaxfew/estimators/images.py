@@ -9,11 +9,11 @@ from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 
-from jaxfew.common.tracing import namespace
 from jaxfew import kernels
 from jaxfew.common import labels as labelling
 from jaxfew.common.checks import all_but, refuse_too_many, require, require_positive
 from jaxfew.common.model import one_at_a_time
+from jaxfew.common.tracing import namespace
 from jaxfew.errors import InputError, UnreadableError
 from jaxfew.estimators import suggestions
 from jaxfew.estimators.base import Estimator, ExampleList, TakesFiles, fitted
@@ -246,7 +246,9 @@ class ImageModel(TakesFiles[ImageState]):
 
     @property
     def extensions(self) -> tuple[str, ...]:
-        return (self.state.encoders if self.is_fitted else encoders_for(self.features))[0].extensions
+        return (self.state.encoders if self.is_fitted else encoders_for(self.features))[
+            0
+        ].extensions
 
     @property
     def backbones(self) -> list[Backbone]:
@@ -275,7 +277,9 @@ class ImageModel(TakesFiles[ImageState]):
             require("support", type(support), valid, wanted)
             items = as_items(support[0], self.extensions)
             labels = labelling.as_labels(support[1], len(items))
-            chosen = labelling.stratified_sample(np.unique(labels, return_inverse=True)[1], MOST_ROWS)
+            chosen = labelling.stratified_sample(
+                np.unique(labels, return_inverse=True)[1], MOST_ROWS
+            )
             items, labels = [items[each] for each in chosen], labels[chosen]
             encoders = [each.fit(items, labels) for each in encoders]
             rows = _rows(encoders, items), labels

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from jaxfew.features import pictures
 from jaxfew.common.tracing import namespace
+from jaxfew.features import pictures
 from jaxfew.features.scene import resize_mask
 from jaxfew.readers.images import Box, Shape
 

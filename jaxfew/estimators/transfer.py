@@ -9,7 +9,6 @@ from typing import Any, NamedTuple, Self
 import jax
 import numpy as np
 
-from jaxfew.common.tracing import namespace
 from jaxfew import kernels, metrics, scaling, transfer
 from jaxfew.batching import bucket
 from jaxfew.common import labels as labelling
@@ -23,6 +22,7 @@ from jaxfew.common.checks import (
 )
 from jaxfew.common.model import one_at_a_time
 from jaxfew.common.padding import cast, pad
+from jaxfew.common.tracing import namespace
 from jaxfew.compiling import compiled
 from jaxfew.errors import InputError
 from jaxfew.estimators.base import NO_POSITIONS, ExampleList, Judging, fitted

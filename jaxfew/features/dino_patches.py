@@ -33,7 +33,11 @@ def _longest(side: int) -> Any:
 def _tints(image: np.ndarray, places: np.ndarray) -> np.ndarray:
     """DINOv2 was trained to disregard colour, so a part of the wrong one needs these to be seen."""
     colours = look_up(image, places)
-    return colours @ np.array([[1, 0.5], [-1, 0.5], [0, -1]]) / (colours.sum(axis=1, keepdims=True) + 0.1)
+    return (
+        colours
+        @ np.array([[1, 0.5], [-1, 0.5], [0, -1]])
+        / (colours.sum(axis=1, keepdims=True) + 0.1)
+    )
 
 
 def outline_of(item: Any, scene: Scene) -> Foreground:
@@ -126,7 +130,9 @@ class DinoPatches(Patcher):
         rising = sorted(self.blocks)
         tokens = on_host(self.backbone.network().patch_features(image, rising, kept))
         tokens = tokens[:, [*map(rising.index, self.blocks)]]
-        return (tokens / namespace(tokens).linalg.norm(tokens, axis=2, keepdims=True)).reshape(len(tokens), -1)
+        return (tokens / namespace(tokens).linalg.norm(tokens, axis=2, keepdims=True)).reshape(
+            len(tokens), -1
+        )
 
     def _everywhere(self, item: Any, scene: Scene, view: View) -> Patches:
         tilings = []

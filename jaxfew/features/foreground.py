@@ -4,8 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
-from jaxfew.features import pictures
+
 from jaxfew.common.tracing import is_traced, maybe, namespace
+from jaxfew.features import pictures
 
 SIDE = 96
 """The longer side of the picture in which parts are sought."""

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from jaxfew.common.tracing import namespace
 from jaxfew import vision
+from jaxfew.common.tracing import namespace
 from jaxfew.compiling import compiled
 from jaxfew.errors import UnreadableError
 from jaxfew.features.scene import Scene, centres

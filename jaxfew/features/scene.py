@@ -9,9 +9,9 @@ from typing import Any, Self
 import numpy as np
 from PIL import Image
 
-from jaxfew.features import pictures
 from jaxfew.common.tracing import namespace
 from jaxfew.errors import InputError
+from jaxfew.features import pictures
 from jaxfew.readers import images
 from jaxfew.readers.images import Box, Shape
 from jaxfew.readers.tones import Tones

@@ -20,7 +20,9 @@ Picture = Float[Array, "height width"]
 def _with_neighbours(picture: Array, combine: Any) -> Array:
     """Of each pixel and the four beside it. Beyond the edge, the picture is 0."""
     wide = jnp.pad(picture, 1)
-    return functools.reduce(combine, [wide[:-2, 1:-1], wide[2:, 1:-1], wide[1:-1, :-2], wide[1:-1, 2:]], picture)
+    return functools.reduce(
+        combine, [wide[:-2, 1:-1], wide[2:, 1:-1], wide[1:-1, :-2], wide[1:-1, 2:]], picture
+    )
 
 
 def binary_closing(mask: Mask, iterations: int) -> Mask:

@@ -4,7 +4,6 @@ It rounds where Pillow does, since one grey level can move the outline of a part
 """
 
 import math
-from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -31,7 +30,9 @@ def _resized(planes: Array, axis: int, size: int, extent: float, method: Image.R
         low, high = max(int(start * step - reach), 0), min(int((start + width) * step + reach), old)
         identity = Image.fromarray(_ONE * np.eye(high - low, old, low, np.int32))
         resized = identity.resize((size, high - low), method, (0, 0, extent, high - low))
-        part = lax.slice_in_dim(planes, low, high, axis=axis).astype(float if is_photo else planes.dtype)
+        part = lax.slice_in_dim(planes, low, high, axis=axis).astype(
+            float if is_photo else planes.dtype
+        )
         weights = jnp.asarray(np.asarray(resized)[:, start : start + width] / _ONE, part.dtype)
         band = matmul(part, weights) if axis == -1 else matmul(weights.T, part)
         bands.append((band + 0.5).clip(0, 255).astype(np.uint8) if is_photo else band)
@@ -45,13 +46,16 @@ def _reduced(planes: Array, factors: list[int]) -> Array:
     sums = padded.astype(np.float32).reshape(3, -1, down, padded.shape[2]).sum(axis=2)
     sums = matmul(sums.reshape(3, sums.shape[1], -1, across), jnp.ones(across, np.float32))
     rows, columns = (
-        np.minimum(size - np.arange(0, size, step), step) for size, step in zip((height, width), factors, strict=True)
+        np.minimum(size - np.arange(0, size, step), step)
+        for size, step in zip((height, width), factors, strict=True)
     )
 
     def means(part: Array, areas: np.ndarray) -> Array:
         return ((part + np.float32(areas // 2)) * (2**24 // areas / 2**24)).astype(np.uint8)
 
-    return jnp.hstack([means(sums[:, :-1], down * columns), means(sums[:, -1:], rows[-1] * columns)])
+    return jnp.hstack(
+        [means(sums[:, :-1], down * columns), means(sums[:, -1:], rows[-1] * columns)]
+    )
 
 
 def resize(picture: Array, shape: Shape, method: Image.Resampling, gap: float = math.inf) -> Array:
@@ -73,7 +77,10 @@ def _cubic(taps: Array, share: Array) -> Array:
 
 def sample(photo: Photo, points: Float[Array, "2 n"]) -> UInt8[Array, "n 3"]:
     """At these rows and columns, as `Image.transform` does it with the edges continued."""
-    limits, wide = np.array(photo.shape[:2])[:, None], jnp.pad(photo.transpose(2, 0, 1), ((0, 0), (3, 3), (3, 3)), "edge")
+    limits, wide = (
+        np.array(photo.shape[:2])[:, None],
+        jnp.pad(photo.transpose(2, 0, 1), ((0, 0), (3, 3), (3, 3)), "edge"),
+    )
     points = (points - 0.5).clip(-2, limits)
     corner = jnp.floor(points)
     (down, across), (row, column) = (points - corner).astype(np.float32), corner.astype(int) + 2

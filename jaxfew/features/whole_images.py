@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from jaxfew.common.tracing import namespace, on_host
 from jaxfew import vision
 from jaxfew.common.checks import require_count
+from jaxfew.common.tracing import namespace, on_host
 from jaxfew.compiling import compiled
 from jaxfew.features.backbone import Backbone
 from jaxfew.features.encoder import Encoder, usual_shape

@@ -16,6 +16,9 @@ from jaxfew.readers.decoding import Samples
 Extent = tuple[int, int]
 """The highest value of a 16-bit image, and the greatest common divisor of its values."""
 
+FLAT = 1.5 / 255
+"""An image is blank if no channel's values span this much."""
+
 _FULL = 2**16 - 1
 _MOST_SATURATED = 0.25  # So many samples beyond the range may be a bright flaw, not another depth.
 
@@ -132,7 +135,7 @@ def why_blank(planes: list[Image.Image]) -> str | None:
     """The likely cause, if the image is of one flat colour."""
     ends = np.reshape([each.getextrema() for each in planes], (-1, 2))
     low, high = ends.T / (1 if planes[0].mode == "F" else 255)
-    if (high - low).max() >= 1.5 / 255:
+    if (high - low).max() >= FLAT:
         return None
     if high.max() < 0.1:
         return "all black; the light may be off, the lens covered or the bit depth another"

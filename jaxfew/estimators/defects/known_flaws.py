@@ -6,9 +6,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from jaxfew.common.tracing import on_host
 from jaxfew import gp
 from jaxfew.common.padding import cast, in_batches, pad
+from jaxfew.common.tracing import on_host
 from jaxfew.estimators.defects.memory_bank import CalibrationPatches, MemoryBank, spread
 from jaxfew.kernels.for_images import gaussian_blocks
 

@@ -7,9 +7,9 @@ from typing import Self
 
 import numpy as np
 
-from jaxfew.common.tracing import namespace, on_host
 from jaxfew import gp, kernels, oneclass
 from jaxfew.common.padding import cast, in_batches
+from jaxfew.common.tracing import namespace, on_host
 from jaxfew.estimators.defects.matching import condition
 from jaxfew.estimators.defects.memory_bank import MemoryBank, spread
 from jaxfew.features.patches import Patches

@@ -8,9 +8,9 @@ from typing import ClassVar
 import jax
 import numpy as np
 
-from jaxfew.common.tracing import on_host
 from jaxfew import gp, kernels, oneclass
 from jaxfew.common.padding import cast, in_batches, pad
+from jaxfew.common.tracing import on_host
 from jaxfew.estimators.tables.preparation import checked
 from jaxfew.oneclass.patches import nearest_novelty, redundancy
 from jaxfew.oneclass.weighing import CANDIDATES, Weighing

@@ -6,8 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from jaxfew.common.tracing import namespace
 from jaxfew.common.padding import pad_to
+from jaxfew.common.tracing import namespace
 from jaxfew.estimators.defects.matching import Matcher
 from jaxfew.oneclass.weighing import CANDIDATES
 

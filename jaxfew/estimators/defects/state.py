@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from jaxfew.common.tracing import maybe, namespace
 from jaxfew import gp
+from jaxfew.common.tracing import maybe, namespace
 from jaxfew.estimators.defects import layout
 from jaxfew.estimators.defects.known_flaws import KnownFlaws, Likeness, unlike
 from jaxfew.estimators.defects.layout import Layouts

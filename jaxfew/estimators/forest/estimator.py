@@ -8,7 +8,6 @@ from typing import Any, Self
 import jax
 import numpy as np
 
-from jaxfew.common.tracing import is_traced, namespace, on_host
 from jaxfew import forest, kernels
 from jaxfew.common import labels as labelling
 from jaxfew.common.checks import (
@@ -23,6 +22,7 @@ from jaxfew.common.checks import (
 from jaxfew.common.model import one_at_a_time
 from jaxfew.common.padding import batch_size, pad_to
 from jaxfew.common.threads import map_threads
+from jaxfew.common.tracing import is_traced, namespace, on_host
 from jaxfew.errors import InputError
 from jaxfew.estimators.base import ExampleList, Thresholded, fitted
 from jaxfew.estimators.chance import warn_if_guessing

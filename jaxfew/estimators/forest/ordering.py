@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from jaxfew.common.tracing import maybe, namespace
 from jaxfew import scaling
 from jaxfew.common.padding import device_dtype
+from jaxfew.common.tracing import maybe, namespace
 
 
 def design_rows(features: np.ndarray) -> np.ndarray:

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from jaxfew.common.tracing import namespace
 from jaxfew import gp, oneclass
 from jaxfew.common.sampling import seeded_sample
+from jaxfew.common.tracing import namespace
 from jaxfew.estimators.drift import DriftTest
 from jaxfew.estimators.novelty.detector import DESIGN_ROWS, Detector
 from jaxfew.estimators.novelty.inputs import Inputs

@@ -7,10 +7,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from jaxfew.common.tracing import namespace
 from jaxfew import gp
 from jaxfew.common.checks import all_but, refuse_too_many, require, require_one_of, require_positive
 from jaxfew.common.model import one_at_a_time
+from jaxfew.common.tracing import namespace
 from jaxfew.errors import InputError
 from jaxfew.estimators.base import NO_POSITIONS, ExampleList, fitted
 from jaxfew.estimators.regression.regressor import Regressor, fit_target
@@ -49,7 +49,9 @@ class RegressionState:
         pairs, columns = zip(self.regressors, self.posteriors, strict=True), self.examples.columns
         results = [each.predict(posterior, columns, values, coverage) for each, posterior in pairs]
         xp = namespace(values)
-        return xp.stack([*map(xp.stack, results)], axis=-1).reshape(-1, len(values), *self.examples.labels.shape[1:])
+        return xp.stack([*map(xp.stack, results)], axis=-1).reshape(
+            -1, len(values), *self.examples.labels.shape[1:]
+        )
 
     def per_example(self, values: list[np.ndarray]) -> np.ndarray:
         """From a list with each regressor's values for the learned examples."""

@@ -7,10 +7,10 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxfew.common.tracing import namespace
 from jaxfew import gp
 from jaxfew.common.padding import cast, in_batches, pad
 from jaxfew.common.sampling import seeded_sample
+from jaxfew.common.tracing import namespace
 from jaxfew.compiling import compiled
 from jaxfew.estimators.tables import low_rank
 from jaxfew.estimators.tables.columns import Columns

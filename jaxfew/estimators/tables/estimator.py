@@ -6,10 +6,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from jaxfew.common.tracing import is_traced
 from jaxfew import kernels
 from jaxfew.common.checks import refuse_too_many
 from jaxfew.common.labels import as_labels, join
+from jaxfew.common.tracing import is_traced
 from jaxfew.errors import InputError
 from jaxfew.estimators import suggestions
 from jaxfew.estimators.base import Estimator, fitted

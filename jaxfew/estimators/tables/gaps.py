@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from jaxfew.common.tracing import if_any, is_traced, maybe, namespace
 from jaxfew import scaling
 from jaxfew.common.sampling import seeded_sample
+from jaxfew.common.tracing import if_any, is_traced, maybe, namespace
 from jaxfew.estimators.tables import wild
 from jaxfew.estimators.tables.columns import Columns
 
@@ -20,7 +20,9 @@ def with_guessed_categories(
     columns: Columns, values: np.ndarray, known: np.ndarray | None = None
 ) -> np.ndarray:
     """`values` with categories from the `known` rows, which by default are `values` themselves."""
-    if not columns.is_category.any() or not maybe((empty := empty_categories(columns, values)).any()):
+    if not columns.is_category.any() or not maybe(
+        (empty := empty_categories(columns, values)).any()
+    ):
         return values
     known = values if known is None else known
     donors = known[seeded_sample(len(known), _MOST_DONORS)]

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from jaxfew.common.tracing import if_any, is_traced, namespace
 from jaxfew import gp, kernels, scaling
 from jaxfew.common.checks import require, require_one_of
 from jaxfew.common.padding import cast, in_batches
+from jaxfew.common.tracing import if_any, is_traced, namespace
 from jaxfew.compiling import compiled
 from jaxfew.errors import InputError
 from jaxfew.estimators.tables import wild
@@ -29,7 +29,9 @@ def scale_rows(scale: Scaling | None, features: np.ndarray) -> np.ndarray:
     xp = namespace(features)
     scaled, empty = scale(features), xp.isnan(features)
     if (precision := scale.precision) is not None and is_traced(features):
-        return if_any(empty, lambda x, empty: scaling.impute(x, empty, xp.asarray(precision)), scaled)
+        return if_any(
+            empty, lambda x, empty: scaling.impute(x, empty, xp.asarray(precision)), scaled
+        )
     if precision is not None and empty.any():
         # Rows with about as many empty cells are solved together, at the size that they need.
         sizes = np.minimum(-(-empty.sum(axis=1) // _GAP_STEP) * _GAP_STEP, empty.shape[1])

@@ -7,7 +7,6 @@ import numpy as np
 from jaxfew.common.tracing import namespace
 from jaxfew.errors import InputError
 from jaxfew.estimators.classifier import ClassifierModel
-from jaxfew.estimators.forest.estimator import ForestModel
 from jaxfew.estimators.novelty.estimator import OneClassModel
 from jaxfew.estimators.regression.estimator import RegressorModel
 from jaxfew.estimators.threshold import Threshold
@@ -44,12 +43,10 @@ def of_rows(model: Any, rows: Any) -> Answers:
     if isinstance(model, ClassifierModel) and model.false_alarm_rate is not None:
         found = model.classify(rows)
         return {"probabilities": found.probabilities, "flagged": found.unknown}
-    if isinstance(model, ClassifierModel | TransferModel | ForestModel):
-        return {"probabilities": model.predict_proba(rows)}
-    raise refusal(f"a {type(model).__name__}", "it is none of jaxfew's estimators")
+    return {"probabilities": model.predict_proba(rows)}
 
 
-def facts(model: Any, outputs: Answers) -> dict[str, Any]:
+def facts(model: Any, outputs: list[str]) -> dict[str, Any]:
     """What a caller needs to understand these outputs."""
     found: dict[str, Any] = {}
     if "probabilities" in outputs:

@@ -47,7 +47,9 @@ def elementwise(graph: Graph, operator: str, dtype: Any, *values: Value, **optio
 
 def _single(x: Value) -> Any:
     """The number, if the value is a constant with just one."""
-    same = isinstance(x.source, np.ndarray) and x.source.size and (x.source == x.source.flat[0]).all()
+    same = (
+        isinstance(x.source, np.ndarray) and x.source.size and (x.source == x.source.flat[0]).all()
+    )
     return np.asarray(x.source).flat[0] if same else None
 
 
@@ -70,6 +72,6 @@ def _write(graph: Graph, operator: str, values: Any, dtype: Any, **options: Any)
         return x.held if fits else wanted
 
     layouts = list(map(layout, values))
-    name = graph.node(operator, *map(graph.reshaped, values, layouts), **options)
+    name = graph.node(operator, *map(graph.reshaped, values, layouts, strict=True), **options)
     shape = broadcast([each.shape for each in values])
     return Value(name, np.dtype(dtype), broadcast(layouts), compact, shape)

@@ -1,7 +1,9 @@
 """The graph of a model for photos, which takes one photo of a fixed size."""
 
+import itertools
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
 import onnx
 
@@ -14,7 +16,9 @@ from jaxfew.features.whole_images import DinoEncoder
 from jaxfew.readers import images
 from jaxfew.readers.decoding import limit_pixels
 from jaxfew.readers.images import Shape
+from jaxfew.readers.tones import FLAT
 from jaxfew.store.exporting import answers
+from jaxfew.store.exporting.checking import Case
 from jaxfew.store.exporting.graph import Graph, Value
 from jaxfew.store.exporting.lowering import lower
 
@@ -29,7 +33,11 @@ def shape_for(model: PhotoModel, size: Any) -> Shape:
         others = [each.title for each in model.extractors_ if not isinstance(each, DinoEncoder)]
     else:
         patcher = model.state.patcher
-        others = [] if isinstance(patcher, DinoPatches) else ["rope" if isinstance(patcher, RopeBlocks) else "hog"]
+        others = (
+            []
+            if isinstance(patcher, DinoPatches)
+            else ["rope" if isinstance(patcher, RopeBlocks) else "hog"]
+        )
     if others:
         raise answers.refusal(f"the features {others[0]!r}", "only 'dino' can be exported")
     if size is None and (size := model.thumbnails_.photo_size()) is None:
@@ -55,16 +63,30 @@ def of_photo(model: PhotoModel, photo: Any) -> answers.Answers:
 def build(model: PhotoModel, shape: Shape) -> tuple[Graph, onnx.GraphProto]:
     graph, image = Graph(), Value.named("image", np.uint8, (*shape, 3))
 
+    def answer(photo: Any) -> answers.Answers:
+        found = of_photo(model, photo)
+        if isinstance(model, ImageModel) and model.state.blanks:
+            return found
+        # The model refuses a blank photo, which a graph cannot do.
+        planes = photo.transpose(2, 0, 1).reshape(3, -1)
+        blank = jnp.ptp(planes, axis=1).max() < FLAT * 255
+        return {
+            n: x | blank if n == "flagged" else jnp.where(blank, np.nan, x)
+            for n, x in found.items()
+        }
+
     def write() -> Any:
-        found = lower(graph, lambda photo: of_photo(model, photo), image)
+        found = lower(graph, answer, image)
         return [(graph.tensor(found[n]), found[n].described(n)) for n in answers.in_order(found)]
 
     return graph, graph.subgraph([image.described("image")], write)
 
 
-def probes(model: PhotoModel, shape: Shape) -> list[np.ndarray]:
-    """Photos to check a file on: enlarged thumbnails, with the grain that they have lost."""
-    small = list(zip(range(_PROBES), model.thumbnails_.pictures(), strict=False))
-    large = np.array([images.read_image(each, lambda _: shape) for _, each in small])
-    grain = np.random.default_rng(0).integers(-3, 4, large.shape, np.int8)
-    return list((255 * large + grain).clip(0, 255).astype(np.uint8))
+def cases(model: PhotoModel, shape: Shape) -> list[Case]:
+    """To check a file on: enlarged thumbnails, with some of the grain that they have lost."""
+    found, random = [], np.random.default_rng(0)
+    for small in itertools.islice(model.thumbnails_.pictures(), _PROBES):
+        large = 255 * images.read_image(small, lambda _: shape)
+        photo = (large + random.integers(-3, 4, large.shape, np.int8)).clip(0, 255).astype(np.uint8)
+        found.append(Case({"image": photo}, of_photo(model, photo)))
+    return found

@@ -11,14 +11,11 @@ import numpy as np
 from jax.extend import core
 
 from jaxfew.store.exporting import rewrites, trees
-from jaxfew.store.exporting.graph import Graph, Value, is_fixed, long_axes
 from jaxfew.store.exporting.arithmetic import cast, elementwise
+from jaxfew.store.exporting.graph import Graph, Value, is_fixed, long_axes
 
-_ELEMENTWISE = {
-    name: name.capitalize()
-    for name in "abs add and asinh atan ceil cos div erf exp floor log max min mul neg not or pow "
-    "round sign sin sqrt sub tanh xor".split()
-}
+_SAME_NAME = "abs add and asinh atan ceil cos div erf exp floor log max min mul neg not or pow round"
+_ELEMENTWISE = {name: name.title() for name in f"{_SAME_NAME} sign sin sqrt sub tanh xor".split()}
 _ELEMENTWISE |= {"eq": "Equal", "ge": "GreaterOrEqual", "gt": "Greater", "le": "LessOrEqual"}
 _ELEMENTWISE |= {"lt": "Less", "le_to": "LessOrEqual", "lt_to": "Less", "logistic": "Sigmoid"}
 _REDUCTIONS = {"sum": "Sum", "max": "Max", "min": "Min", "prod": "Prod", "or": "Max", "and": "Min"}
@@ -46,7 +43,6 @@ def _walk(graph: Graph, jaxpr: Any, arguments: Sequence[Value]) -> list[Value]:
     for equation in jaxpr.eqns:
         results = _apply(graph, equation, *map(read, equation.invars))
         results = [results] if isinstance(results, Value) else results
-        for a, b in zip(equation.outvars, results): assert a.aval.shape == b.shape and len(b.compact) == len(b.shape) and a.aval.dtype == b.dtype, (equation.primitive, a.aval, b.shape, b.compact, b.dtype)
         known.update(zip(equation.outvars, results, strict=True))
     return list(map(read, jaxpr.outvars))
 
@@ -120,7 +116,9 @@ def _transpose(graph: Graph, result: Any, x: Value, permutation: Any) -> Value:
         sizes = tuple(math.prod(x.compact[axis] for axis in run) for run in runs)
         order = np.argsort([run[0] for run in runs])
         tensor = graph.reshaped(x, tuple(sizes[at] for at in order))
-        x = Value.named(graph.node("Transpose", tensor, perm=np.argsort(order).tolist()), x.dtype, sizes)
+        x = Value.named(
+            graph.node("Transpose", tensor, perm=np.argsort(order).tolist()), x.dtype, sizes
+        )
     return dataclasses.replace(x, compact=compact, shape=shape)
 
 
@@ -222,7 +220,8 @@ def _branch(graph: Graph, result: Any, index: Value, *values: Value, branches: A
 
     (no, yes), kinds = map(built, branches), branches[0].out_avals
     which = graph.tensor(cast(graph, index, bool))
-    return list(map(_like, kinds, graph.nodes("If", [which], len(kinds), then_branch=yes, else_branch=no)))
+    names = graph.nodes("If", [which], len(kinds), then_branch=yes, else_branch=no)
+    return list(map(_like, kinds, names, strict=True))
 
 
 def _loop(graph: Graph, result: Any, *values: Value, **options: Any) -> list[Value]:
@@ -239,15 +238,21 @@ def _loop(graph: Graph, result: Any, *values: Value, **options: Any) -> list[Val
     inputs = [_like(each, graph.new_name()) for each in (Value.constant(0), *start)]
     body = graph.subgraph([each.described(str(each.source)) for each in inputs], step)
     names = graph.nodes("Loop", ["", *map(graph.tensor, start)], len(start) - 1, body=body)
-    return list(map(_like, start[1:], names))
+    return list(map(_like, start[1:], names, strict=True))
 
 
-def _scan(graph: Graph, result: Any, *values: Value, jaxpr: Any, length: int, **options: Any) -> Any:
+def _scan(
+    graph: Graph, result: Any, *values: Value, jaxpr: Any, length: int, **options: Any
+) -> Any:
     """A scan is unrolled, unless it only adds up terms, which are then computed side by side."""
     fixed, carried = map(len, options["ft_in"].unpack()[:2])
     if options["reverse"] or len(jaxpr.outvars) > carried:
         raise NotImplementedError("a scan that runs backwards or keeps its steps")
-    shared, state, parts = values[:fixed], values[fixed : fixed + carried], values[fixed + carried :]
+    shared, state, parts = (
+        values[:fixed],
+        values[fixed : fixed + carried],
+        values[fixed + carried :],
+    )
     uses = [each for each in jaxpr.eqns if any(x is jaxpr.invars[fixed] for x in each.invars)]
     adds = [(each.primitive.name, each.outvars) for each in uses] == [("add", jaxpr.outvars)]
 

@@ -24,8 +24,10 @@ def erfc(x: Array, **_: Any) -> Array:
 
 
 def atan2(y: Array, x: Array) -> Array:
-    angle = jnp.arctan(jnp.where(y == 0, 0, y / x))
-    return jnp.where(x < 0, angle + jnp.where(y < 0, -jnp.pi, jnp.pi), angle)
+    """The runtime's arctangent has single precision, which a step of Newton's method doubles."""
+    angle = jnp.arctan(jnp.where(y == 0, 0, y / x)) + (x < 0) * jnp.where(y < 0, -jnp.pi, jnp.pi)
+    cosine, sine = jnp.cos(angle), jnp.sin(angle)
+    return angle + jnp.where(y == 0, 0, (y * cosine - x * sine) / (x * cosine + y * sine))
 
 
 def solve(matrix: Array, b: Array) -> Array:
@@ -59,7 +61,9 @@ def gather(
         zip(numbers.operand_batching_dims, numbers.start_indices_batching_dims, strict=True),
         key=lambda pair: not jax.export.is_symbolic_dim(operand.shape[pair[0]]),
     )
-    places = {axis: lax.broadcasted_iota(indices.dtype, indices.shape[:-1], own) for axis, own in batches}
+    places = {
+        axis: lax.broadcasted_iota(indices.dtype, indices.shape[:-1], own) for axis, own in batches
+    }
     for at, axis in enumerate(numbers.start_index_map):
         places[axis] = lax.index_in_dim(indices, at, -1, False).clip(0, operand.shape[axis] - 1)
     for at, (axis, place) in enumerate(places.items()):
@@ -103,7 +107,9 @@ def dot_general(
         return matrices, [x.shape[axis] for axis in free]
 
     (a, rows), (b, columns) = as_matrices(0), as_matrices(1)
-    return (matrix_product(b, a).mT if swap else matrix_product(a, b)).reshape((*batch, *rows, *columns))
+    return (matrix_product(b, a).mT if swap else matrix_product(a, b)).reshape(
+        (*batch, *rows, *columns)
+    )
 
 
 @jax.jit
@@ -114,7 +120,9 @@ def matrix_product(a: Array, b: Array) -> Array:
 
 def _split(x: Array, sizes: tuple[int, ...], axis: int) -> list[Array]:
     ends = np.cumsum(sizes).tolist()
-    return [lax.slice_in_dim(x, end - n, end, axis=axis) for n, end in zip(sizes, ends, strict=True)]
+    return [
+        lax.slice_in_dim(x, end - n, end, axis=axis) for n, end in zip(sizes, ends, strict=True)
+    ]
 
 
 def _power(x: Array, y: int) -> Array:

@@ -1,23 +1,23 @@
 """The graph of a model for tables, which takes any number of rows."""
 
-import functools
-import itertools
 from typing import Any
 
 import jax
 import numpy as np
 import onnx
 
+from jaxfew import scaling
 from jaxfew.common.sampling import seeded_sample
 from jaxfew.estimators.tables.columns import Columns, category_codes
 from jaxfew.estimators.tables.estimator import TableEstimator
 from jaxfew.readers import Table, cells
 from jaxfew.readers.table import as_texts
 from jaxfew.store.exporting import answers
+from jaxfew.store.exporting.checking import Case
 from jaxfew.store.exporting.graph import Graph, Value
 from jaxfew.store.exporting.lowering import lower
 
-_PROBES = 64
+_PROBES, _NUDGE = 64, 1e-6
 _FEWEST_AT_ONCE, _CHUNK_ENTRIES = 32, 2**20
 
 
@@ -31,7 +31,9 @@ def _codes(graph: Graph, text: Any, known: list[str]) -> str:
     numbers = (f"{each}.0" for each in known if each.removeprefix("-").isdecimal())
     written = _spellings([*known, *map(cells.spelling, known), *numbers, "true", "false"])
     codes = dict(zip(written.tolist(), category_codes(known, written), strict=True))
-    codes |= {gap: category_codes(known, as_texts([gap]))[0] for gap in _spellings(sorted(cells.GAPS))}
+    codes |= {
+        gap: category_codes(known, as_texts([gap]))[0] for gap in _spellings(sorted(cells.GAPS))
+    }
     options = {"keys_strings": list(codes), "values_floats": list(map(float, codes.values()))}
     found = graph.node("LabelEncoder", text, domain="ai.onnx.ml", default_float=-1.0, **options)
     return graph.node("Cast", found, to=onnx.TensorProto.DOUBLE)
@@ -70,7 +72,9 @@ def build(model: TableEstimator[Any]) -> tuple[Graph, onnx.GraphProto]:
         parts = graph.subgraph([], lambda: _in_chunks(graph, answer, values, size))
         many = graph.node("Greater", graph.node("Shape", values, end=1), size)
         names = graph.nodes("If", [many], len(kinds), then_branch=parts, else_branch=whole)
-        return [(a, kinds[b].described(b)) for a, b in zip(names, answers.in_order(kinds), strict=True)]
+        return [
+            (a, kinds[b].described(b)) for a, b in zip(names, answers.in_order(kinds), strict=True)
+        ]
 
     return graph, graph.subgraph(inputs, write)
 
@@ -89,7 +93,9 @@ def _in_chunks(graph: Graph, answer: Any, values: str, size: int) -> Any:
     body = graph.subgraph([each.described(str(each.source)) for each in (number, going)], step)
     steps = graph.node("Squeeze", graph.node("Div", graph.node("Add", total, size - 1), size))
     stacks = graph.nodes("Loop", [steps, np.True_], len(results), body=body)
-    joined = (graph.node("Reshape", a, [-1, *b.shape[1:]]) for a, b in zip(stacks, results, strict=True))
+    joined = (
+        graph.node("Reshape", a, [-1, *b.shape[1:]]) for a, b in zip(stacks, results, strict=True)
+    )
     cut = (graph.node("Slice", each, [0], total) for each in joined)
     return [(a, b.described(graph.new_name())) for a, b in zip(cut, results, strict=True)]
 
@@ -103,24 +109,27 @@ def facts(columns: Columns) -> dict[str, Any]:
     }
 
 
-def probes(model: TableEstimator[Any]) -> tuple[Table, dict[str, np.ndarray]]:
-    """Rows to check a file on, as the model takes them and as the file does.
-
-    They are examples, mixtures of those, rows beyond them, new categories and empty cells.
-    """
-    columns, known, random = model.examples_.columns, model.examples_.values, np.random.default_rng(0)
-    own = known[seeded_sample(len(known), _PROBES)]
+def case(model: TableEstimator[Any]) -> Case:
+    """To check a file on: examples, mixtures, rows beyond them, new categories and empty cells."""
+    columns, known = model.examples_.columns, model.examples_.values
+    own, random = known[seeded_sample(len(known), _PROBES)], np.random.default_rng(0)
     mixed, share = random.permuted(own, axis=0), random.random(own.shape)
     far = np.where(columns.is_category, np.where(share < 0.3, -1, own), own * (1 + share))
     parts = [own, np.where(share < 0.3, mixed, own), far]
     if model.kernel is None or model.kernel.stationary:
         parts += [np.where(share < 0.2, np.nan, own), np.nan * own[:1]]
     values = np.vstack(parts)
-    table = {
-        name: as_texts(map(functools.partial(columns.cell, at), cells)) if is_text else cells
-        for at, name, is_text, cells in zip(itertools.count(), columns.names, columns.is_category, values.T)
+    texts = {
+        columns.names[at]: as_texts(columns.cell(at, code) for code in values[:, at])
+        for at in np.flatnonzero(columns.is_category)
     }
     feed = {"rows": values[:, ~columns.is_category]}
-    if texts := list(itertools.compress(table.values(), columns.is_category)):
-        feed["categories"] = np.column_stack(texts).astype(object)
-    return Table(table, np.arange(len(values)), columns.named), feed
+    if texts:
+        feed["categories"] = np.column_stack(list(texts.values())).astype(object)
+
+    def answered(rows: np.ndarray) -> answers.Answers:
+        named = dict(zip(columns.names, rows.T, strict=True)) | texts
+        return answers.of_rows(model, Table(named, np.arange(len(rows)), columns.named))
+
+    nudges = _NUDGE * random.random(values.shape) * (scaling.median(own) - values)
+    return Case(feed, answered(values), answered(values + nudges))

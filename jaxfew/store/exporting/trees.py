@@ -28,6 +28,8 @@ def descend(graph: Graph, result: Any, *values: Value) -> Value:
     }
     rows, count = graph.tensor(x, (np.prod(x.shape[:-1]), x.shape[-1])), len(trees.child)
     options = {name: each.tolist() for name, each in lists.items()}
-    ends = graph.node("TreeEnsembleRegressor", rows, domain="ai.onnx.ml", n_targets=count, **options)
+    ends = graph.node(
+        "TreeEnsembleRegressor", rows, domain="ai.onnx.ml", n_targets=count, **options
+    )
     name = graph.node("Cast", ends, to=tensor_type(result.dtype))
     return Value.named(name, result.dtype, result.shape, (np.prod(x.shape[:-1]), count))
