@@ -35,6 +35,7 @@ nav:
       - forests.md
       - images.md
       - defects.md
+      - export.md
       - priors.md
       - scale.md
       - core.md

@@ -31,6 +31,7 @@ CHAPTERS = {
         "forests.speed.forest_speed",
         "images.speed.image_speed",
         "defects.speed.defect_speed",
+        "export.speed.export_speed",
         "core.functions.every_function",
     ],
     "Novelty detection": [

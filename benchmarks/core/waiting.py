@@ -26,7 +26,7 @@ _SCALED = """from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 scaled = lambda model: make_pipeline(StandardScaler(), model)
 """
-_GP_VARIANCE = (
+GP_VARIANCE = (
     _SCALED
     + """from sklearn.gaussian_process import GaussianProcessRegressor as GP, kernels
 from sklearn.model_selection import KFold
@@ -40,7 +40,7 @@ _ONE_CLASS_SVM = (
     _SCALED + "from sklearn.svm import OneClassSVM",
     "scaled(OneClassSVM(nu=0.05)).fit(x).predict(queries)",
 )
-_TUNED_SVM = (
+CALIBRATED_SVM = (
     _SCALED
     + """from sklearn.calibration import CalibratedClassifierCV as Calibrated
 from sklearn.model_selection import GridSearchCV
@@ -81,7 +81,7 @@ def _script(folder, setup, work):
     return whole - float(printed), float(printed)
 
 
-def _table(rows, queries, classes=3, columns=24):
+def random_table(rows, queries, classes=3, columns=24):
     rng = np.random.default_rng(rows)
     labels, mixing = np.arange(rows + queries) % classes, rng.normal(size=(8, columns))
     x = (rng.normal(size=(classes, 8))[labels] + rng.normal(size=(len(labels), 8))) @ mixing
@@ -90,7 +90,7 @@ def _table(rows, queries, classes=3, columns=24):
 
 
 def _with_rare_class(rows, queries, classes):
-    x, y, queries = _table(rows, queries, classes)
+    x, y, queries = random_table(rows, queries, classes)
     kept = (y > 0) | (np.arange(rows) == 0)
     return x[kept], y[kept], queries
 
@@ -120,11 +120,11 @@ def estimators():
     On small tables **every first run loses**, since importing JAX and compiling take seconds. The
     rows for `DefectDetector` are of version 0.4.0, whose detector did less work.
     """
-    novelty = {"GP with a threshold": _GP_VARIANCE, "Plain one-class SVM": _ONE_CLASS_SVM}
-    classes = {"Tuned SVM": _TUNED_SVM, "Plain logistic": _LOGISTIC}
+    novelty = {"GP with a threshold": GP_VARIANCE, "Plain one-class SVM": _ONE_CLASS_SVM}
+    classes = {"Tuned SVM": CALIBRATED_SVM, "Plain logistic": _LOGISTIC}
     jobs = [
-        ("OneClassGP()", novelty, _table(15, 500, 1), _table(2000, 50_000, 1)),
-        ("GPClassifier()", classes, _table(15, 500), _table(2000, 50_000, 10)),
+        ("OneClassGP()", novelty, random_table(15, 500, 1), random_table(2000, 50_000, 1)),
+        ("GPClassifier()", classes, random_table(15, 500), random_table(2000, 50_000, 10)),
         (
             "TransferGP(0, 1)",
             {"Plain logistic": _LOGISTIC},
@@ -134,8 +134,8 @@ def estimators():
         (
             "ForestClassifier()",
             {"Extra trees": _EXTRA_TREES},
-            _table(60, 500),
-            _table(50_000, 50_000),
+            random_table(60, 500),
+            random_table(50_000, 50_000),
         ),
         ("OnImages(e.GPClassifier())", {"PyTorch, logistic": _TORCH_DINO}, _photos(6), _photos(60)),
         ("DefectDetector()", {"PatchCore": _PATCHCORE}, _tiles(2), _tiles(16)),
@@ -191,7 +191,7 @@ def commands():
     ]
     print_header("Command", "Examples, queries", "First run", "Later runs", "Peer", "Ratio")
     for rows, queries in ((15, 500), (1000, 100_000)):
-        x, y, test = _table(3 * rows, queries)
+        x, y, test = random_table(3 * rows, queries)
         with tempfile.TemporaryDirectory() as folder:
             train = pd.DataFrame(x).add_prefix("x").assign(label=y)
             tables = {

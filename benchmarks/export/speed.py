@@ -76,7 +76,9 @@ def _images(folder):
         (estimators.DefectDetector, "screw", 2),
         (partial(estimators.DefectDetector, foreground=False), "casting", 2),
     ):
-        *good, other = sorted((data_folder("products") / product / "train/good").iterdir())[: count + 1]
+        *good, other = sorted((data_folder("products") / product / "train/good").iterdir())[
+            : count + 1
+        ]
         model, photo = kind().fit(good), np.asarray(Image.open(other).convert("RGB"))
         session, deviation = _exported(folder, model)
         found, _, ours = best_time(partial(session.run, ["novelty"], {"image": photo}))

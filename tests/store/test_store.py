@@ -136,3 +136,10 @@ def test_a_model_with_an_unknown_part_asks_for_a_newer_version(name, path, monke
         monkeypatch.setattr(store.codec, "models", dict)
     with pytest.raises(ValueError, match=f"needs {name}; upgrade jaxfew"):
         store.load(path)
+
+
+def test_exporting_without_onnx_runtime_says_what_to_install(monkeypatch, tmp_path):
+    monkeypatch.setitem(sys.modules, "onnx", None)
+    monkeypatch.delitem(sys.modules, "jaxfew.store.exporting.files", raising=False)
+    with pytest.raises(ValueError, match=r"install jaxfew\[onnx\] under Python 3.14"):
+        store.export(None, tmp_path / "model.onnx")

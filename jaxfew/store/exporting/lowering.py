@@ -14,7 +14,9 @@ from jaxfew.store.exporting import rewrites, trees
 from jaxfew.store.exporting.arithmetic import cast, elementwise
 from jaxfew.store.exporting.graph import Graph, Value, is_fixed, long_axes
 
-_SAME_NAME = "abs add and asinh atan ceil cos div erf exp floor log max min mul neg not or pow round"
+_SAME_NAME = (
+    "abs add and asinh atan ceil cos div erf exp floor log max min mul neg not or pow round"
+)
 _ELEMENTWISE = {name: name.title() for name in f"{_SAME_NAME} sign sin sqrt sub tanh xor".split()}
 _ELEMENTWISE |= {"eq": "Equal", "ge": "GreaterOrEqual", "gt": "Greater", "le": "LessOrEqual"}
 _ELEMENTWISE |= {"lt": "Less", "le_to": "LessOrEqual", "lt_to": "Less", "logistic": "Sigmoid"}
