@@ -10,7 +10,7 @@ from jaxfew import oneclass
 from jaxfew.common.checks import require_rate
 
 NO_VALUES_SCORE = -1e6  # Filled in, a row without any value would look perfectly typical.
-ALL_CONFIRMED = "confirmed examples do not set the threshold, and this would leave no others"
+ALL_CONFIRMED = "confirmed examples do not set the threshold, so at least one must be unconfirmed"
 
 
 class FewExamplesWarning(UserWarning):
@@ -42,7 +42,7 @@ class Threshold:
 
     @classmethod
     def unreachable(cls) -> Self:
-        """That of a single example. Nothing is stranger, so nothing is flagged."""
+        """A threshold that flags nothing, since one example is too few to calibrate one."""
         return cls(np.full(1, -np.inf), np.ones(1), None)
 
     def offset(self, rate: float) -> float:

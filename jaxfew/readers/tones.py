@@ -20,7 +20,7 @@ FLAT = 1.5 / 255
 """An image is blank if no channel's values span this much."""
 
 _FULL = 2**16 - 1
-_MOST_SATURATED = 0.25  # So many samples beyond the range may be a bright flaw, not another depth.
+_MOST_SATURATED = 0.25  # This share beyond the range may be a bright flaw, not another depth.
 
 
 @dataclasses.dataclass(frozen=True)
