@@ -52,7 +52,7 @@ def label(mask: Mask) -> tuple[Int[Array, "height width"], int]:
         return table[1:].reshape(mask.shape), (highest != regions.ravel()).any()
 
     start = jnp.arange(1, mask.size + 1, dtype=jnp.int32).reshape(mask.shape) * mask
-    return jax.lax.while_loop(lambda state: state[1], merge, (start, True))[0], mask.size
+    return jax.lax.while_loop(lambda state: state[1], merge, (start, jnp.array(True)))[0], mask.size
 
 
 def morphological_gradient(picture: Picture, size: int) -> Picture:

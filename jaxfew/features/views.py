@@ -1,6 +1,6 @@
 """Other pictures that can be made from a good photo: turned, mirrored, brighter or flawed."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -66,7 +66,7 @@ class Warp(NamedTuple):
         squared_zoom = (self.matrix[0] ** 2).sum()
         return (points - self.centre) @ (self.matrix / squared_zoom) + np.divide(self.shape, 2)
 
-    def patches(self, image: np.ndarray, kept: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+    def patches(self, image: np.ndarray, kept: np.ndarray, numbers: np.ndarray) -> Any:
         """The picture, with the photo's edges continued, in at least the cells that are `kept`.
 
         The grid of `numbers` has their positions among those.

@@ -4,7 +4,6 @@ For one row, a runtime spends its time on starting operators, so few are written
 that is unused, and no reshape or broadcast until an operator needs it.
 """
 
-import collections
 import dataclasses
 import hashlib
 import itertools
@@ -79,7 +78,7 @@ class Graph:
         self.steps: dict[str, tuple[str, str, Any]] = {}
         """For a tensor that an operator made of another and a number, those three."""
         self._nodes: list[onnx.NodeProto] = []
-        self._written: collections.ChainMap[str, list[str]] = collections.ChainMap()
+        self._written: dict[str, list[str]] = {}
         self._numbers = itertools.count()
 
     def new_name(self) -> str:
@@ -155,7 +154,7 @@ class Graph:
     ) -> onnx.GraphProto:
         """The nodes that `build` adds. It gives each output's tensor and description."""
         outer = self._nodes, self._written, self.counted
-        self._nodes, self._written = [], self._written.new_child()
+        self._nodes, self._written = [], {}
         outputs = build()
         for tensor, described in outputs:
             self._nodes.append(helper.make_node("Identity", [self._name(tensor)], [described.name]))

@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 
 from jaxfew.common.checks import require
+from jaxfew.common.tracing import namespace
 from jaxfew.estimators.defects.estimator import DefectModel
 from jaxfew.estimators.images import ImageModel, features_of
 from jaxfew.features.dino_patches import DinoPatches
@@ -56,7 +57,9 @@ def of_photo(model: PhotoModel, photo: Any) -> answers.Answers:
         return answers.of_rows(model.learner, features_of(model.extractors_, photo)[None])
     state = model.state
     found = state.assess(state.patches(photo), model.false_alarm_rate)
-    judged = state.threshold.judge(-found.novelty[None], model.false_alarm_rate)
+    judged = state.threshold.judge(
+        -namespace(photo).reshape(found.novelty, 1), model.false_alarm_rate
+    )
     return answers.verdicts(state.threshold, *judged[:2]) | {"heat_map": found.heat_map()}
 
 

@@ -30,7 +30,7 @@ def lower(graph: Graph, function: Callable[..., Any], *values: Value) -> Any:
     """Write the function into the graph. Its results keep their structure, with `Value` leaves."""
     kinds = [jax.ShapeDtypeStruct(each.shape, each.dtype) for each in values]
     jaxpr, results = jax.make_jaxpr(function, return_shape=True)(*kinds)
-    return jax.tree.structure(results).unflatten(_walk(graph, jaxpr, values))
+    return jax.tree.unflatten(jax.tree.structure(results), _walk(graph, jaxpr, values))
 
 
 def _walk(graph: Graph, jaxpr: Any, arguments: Sequence[Value]) -> list[Value]:

@@ -121,7 +121,7 @@ def case(model: TableEstimator[Any]) -> Case:
     values = np.vstack(parts)
     texts = {
         columns.names[at]: as_texts(columns.cell(at, code) for code in values[:, at])
-        for at in np.flatnonzero(columns.is_category)
+        for at in np.flatnonzero(columns.is_category).tolist()
     }
     feed = {"rows": values[:, ~columns.is_category]}
     if texts:
