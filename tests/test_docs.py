@@ -35,6 +35,8 @@ def blocks(language):
 def test_the_python_blocks_of_a_page_run(name, tmp_path, monkeypatch):
     from jaxfew import store
 
+    if "onnx" in blocks("python")[name]:
+        pytest.importorskip("onnxruntime")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(store, "keep_compiled_code", lambda: None)
     exec(blocks("python")[name], {"__name__": "page"})
@@ -73,6 +75,8 @@ def lay_out_a_users_files(rng):
 @pytest.mark.parametrize("name", blocks("sh"))
 @pytest.mark.slow
 def test_the_shell_blocks_of_a_page_run(name, tmp_path, monkeypatch, rng):
+    if "onnx" in blocks("sh")[name]:
+        pytest.importorskip("onnxruntime")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))

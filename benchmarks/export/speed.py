@@ -6,6 +6,7 @@ import warnings
 from functools import partial
 from pathlib import Path
 
+import joblib
 import numpy as np
 import onnxruntime
 from PIL import Image
@@ -30,7 +31,9 @@ _OURS = (
 def _exported(folder, model):
     path = Path(folder, "model.onnx")
     deviation = store.export(model, path)["deviation"]
-    return onnxruntime.InferenceSession(path), f"{deviation:.0e}"
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = joblib.cpu_count()  # Its default ignores a process's limits.
+    return onnxruntime.InferenceSession(path, options), f"{deviation:.0e}"
 
 
 def _median_time(function):
