@@ -18,7 +18,7 @@ from jaxfew.store.exporting.graph import Graph, Value
 from jaxfew.store.exporting.lowering import lower
 
 _PROBES, _NUDGE = 64, 1e-6
-_FEWEST_AT_ONCE, _CHUNK_ENTRIES = 32, 2**20
+_FEWEST_AT_ONCE, _CHUNK_ENTRIES = 8, 2**20
 
 
 def _spellings(words: Any) -> np.ndarray:
