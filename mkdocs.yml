@@ -36,6 +36,7 @@ nav:
       - images.md
       - defects.md
       - export.md
+      - serving.md
       - priors.md
       - scale.md
       - core.md

@@ -33,6 +33,7 @@ CHAPTERS = {
         "images.speed.image_speed",
         "defects.speed.defect_speed",
         "export.speed.export_speed",
+        "serving.serving",
         "core.functions.every_function",
     ],
     "Novelty detection": [
