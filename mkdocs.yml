@@ -35,6 +35,7 @@ nav:
       - forests.md
       - images.md
       - defects.md
+      - export.md
       - serving.md
       - priors.md
       - scale.md

@@ -32,6 +32,7 @@ CHAPTERS = {
         "forests.speed.forest_speed",
         "images.speed.image_speed",
         "defects.speed.defect_speed",
+        "export.speed.export_speed",
         "serving.serving",
         "core.functions.every_function",
     ],

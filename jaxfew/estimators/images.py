@@ -13,6 +13,7 @@ from jaxfew import kernels
 from jaxfew.common import labels as labelling
 from jaxfew.common.checks import all_but, refuse_too_many, require, require_positive
 from jaxfew.common.model import one_at_a_time
+from jaxfew.common.tracing import namespace
 from jaxfew.errors import InputError, UnreadableError
 from jaxfew.estimators import suggestions
 from jaxfew.estimators.base import Estimator, ExampleList, TakesFiles, fitted
@@ -363,8 +364,12 @@ class ImageModel(TakesFiles[ImageState]):
             estimator.kernel = kernels.WeightedSum(kernel.kernels, weights / weights.sum())
 
 
+def features_of(encoders: list[Encoder], item: Any) -> np.ndarray:
+    return namespace(item).concatenate([each.for_kernel(each.describe(item)) for each in encoders])
+
+
 def _describe(encoders: list[Encoder], item: Any) -> np.ndarray:
-    row = np.concatenate([each.for_kernel(each.describe(item)) for each in encoders])
+    row = features_of(encoders, item)
     if (
         len(row) != (width := sum(each.n_features_out_ for each in encoders))
         or not np.isfinite(row).all()

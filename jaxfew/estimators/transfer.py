@@ -22,6 +22,7 @@ from jaxfew.common.checks import (
 )
 from jaxfew.common.model import one_at_a_time
 from jaxfew.common.padding import cast, pad
+from jaxfew.common.tracing import namespace
 from jaxfew.compiling import compiled
 from jaxfew.errors import InputError
 from jaxfew.estimators.base import NO_POSITIONS, ExampleList, Judging, fitted
@@ -114,7 +115,8 @@ class TransferState:
             known = found.rows(examples)[found.own_rows(examples)]
             rows = with_guessed_categories(examples.columns, values, known)
         scores = found.score(self.mixture, examples.columns, rows)
-        return self.threshold.judge(np.where(without_values(values), NO_VALUES_SCORE, scores), rate)
+        scores = namespace(values).where(without_values(values), NO_VALUES_SCORE, scores)
+        return self.threshold.judge(scores, rate)
 
     def is_target(self, verdicts: Verdicts) -> np.ndarray:
         return verdicts.alarms == (self.borrower.background is not None)
@@ -245,7 +247,8 @@ class TransferModel(TableEstimator[TransferState], Judging[TransferState]):
         """For `classes_`. The odds are even at the threshold, however rare the target is."""
         state, verdicts = self._judged(X)
         probability = state.probability(verdicts)
-        return np.column_stack([1 - probability, probability])[:, np.argsort(state.answers)]
+        both = namespace(probability).column_stack([1 - probability, probability])
+        return both[:, np.argsort(state.answers)]
 
     def decision_function(self, X: Any) -> np.ndarray:
         """The distance of `score_samples` from `offset_`, positive on the side of `classes_[1]`."""

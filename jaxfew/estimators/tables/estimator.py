@@ -9,6 +9,7 @@ import numpy as np
 from jaxfew import kernels
 from jaxfew.common.checks import refuse_too_many
 from jaxfew.common.labels import as_labels, join
+from jaxfew.common.tracing import is_traced
 from jaxfew.errors import InputError
 from jaxfew.estimators import suggestions
 from jaxfew.estimators.base import Estimator, fitted
@@ -61,6 +62,8 @@ class TableEstimator[State](Estimator[State]):
         return Columns.of(X, labelled, by_position=self.kernel is not None)
 
     def _read(self, columns: Columns, X: Any) -> np.ndarray:
+        if is_traced(X):  # An export has read its input already.
+            return X
         values = columns.read(as_table(X), self.estimator_name)
         _check_for_kernel(self.kernel, self.scale, values, columns)
         return values
