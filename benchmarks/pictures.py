@@ -28,6 +28,7 @@ from jaxfew.estimators import DefectDetector, GPClassifier
 ROOT = Path(__file__).resolve().parent.parent
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 APPLES = "Golden-Delicious", "Granny-Smith", "Pink-Lady", "Red-Delicious", "Royal-Gala"
+_COOKIES = ("good", "train/good", 19), ("today", "test/good", 1), ("today", "test/flawed", 2)
 BLUE, ORANGE, GREY = "#0072b2", "#d55e00", "#888888"
 
 
@@ -146,6 +147,23 @@ def images(figure, _):
     figure.set_size_inches(8.4, 2.4)
 
 
+def transfer(figure, run):
+    axes = figure.subplots()
+    axes.plot(
+        ["alone", "with the library"], np.transpose(run.accuracies), "o-", color=BLUE, alpha=0.5
+    )
+    axes.set(ylabel="accuracy on the digits 5 to 9")
+
+
+def defects(figure, _):
+    found = sorted(Path("today").iterdir())
+    for (above, below), path in zip(figure.subplots(2, len(found)).T, found, strict=True):
+        photo(above, path, path.name)
+        photo(below, f"maps/{path.name}.map.png", "")
+        below.images[0].set(cmap="inferno", clim=(0, 255))
+    figure.set_size_inches(5, 3.4)
+
+
 def priors(figure, run):
     axes = figure.subplots()
     for (name, areas), colour in zip(run.areas.items(), (GREY, BLUE), strict=True):
@@ -170,7 +188,7 @@ def core(figure, run):
 
 
 PAGES = readme, tables, novelty, examples, logs, classification, labelling, regression, forests
-PAGES += images, priors, scale, core
+PAGES += images, priors, scale, core, transfer, defects
 
 
 def output_of(language, code, names):
@@ -181,7 +199,7 @@ def output_of(language, code, names):
     lines = [line for line in code.splitlines() if not line.startswith(("make ", "pip "))]
     streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "encoding": "utf-8"}
     printed = subprocess.run(["bash", "-ec", "\n".join(lines)], check=True, **streams).stdout
-    return re.sub(r"(?m)^(features|scores): \d+ of \d+\n", "", printed)  # Lines of progress.
+    return re.sub(r"(?m)^(\w+): \d+ of \d+\n", "", printed)  # Lines of progress.
 
 
 def renew(draw):
@@ -201,7 +219,7 @@ def renew(draw):
     draw(figure := Figure(figsize=(6, 2.7), layout="constrained"), SimpleNamespace(**names))
     figure.savefig(drawn := io.BytesIO(), dpi=100)
     picture = Image.open(drawn).convert("RGB")
-    if draw in (readme, images):
+    if draw in (readme, images, defects):
         picture.save(ROOT / f"docs/pictures/{name}.jpg", quality=88)
     else:
         picture.quantize(128).save(ROOT / f"docs/pictures/{name}.png", optimize=True)
@@ -218,6 +236,11 @@ def main():
         for part in ("train", "test"):
             for kind in APPLES:
                 shutil.copytree(data_folder("grocery") / part / kind, Path("apples", part, kind))
+        cookies = data_folder("products") / "cookie"
+        for folder, part, count in _COOKIES:
+            Path(folder).mkdir(exist_ok=True)
+            for number, path in enumerate(sorted((cookies / part).iterdir())[:count], 1):
+                shutil.copy(path, f"{folder}/{Path(part).name}-{number}{path.suffix}")
         for draw in PAGES:
             if draw.__name__ in sys.argv[1:] or not sys.argv[1:]:
                 renew(draw)

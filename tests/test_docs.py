@@ -57,7 +57,7 @@ def lay_out_a_users_files(rng):
     tables = {"normal": rows, "new": rows[:1] + 3, "rest": rows - 2}
     tables |= {
         "samples": rows.assign(species=[*"ab"] * 12),
-        "old": (rows + 2).assign(kind=[*"ab"] * 12),
+        "old": (rows + 2).assign(kind=[*"abcd"] * 6),
     }
     tables["pool"] = pd.concat([rows, rows + 4])
     for name, table in tables.items():

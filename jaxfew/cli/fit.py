@@ -190,6 +190,9 @@ def classifier(
             "with a subfolder for each class, or an earlier model, whose library is reused."
         ),
     ] = None,
+    support_label: Annotated[
+        str | None, typer.Option(help="The support's column of classes, if it is not --label.")
+    ] = None,
     method: arg.Method = "gp",
     inference: Annotated[
         Literal["regression", "laplace", "ep"],
@@ -217,6 +220,8 @@ def classifier(
     """Learn classes from labelled rows, or from a subfolder of images for each class."""
     with command():
         parameters: dict[str, Any] = {"class_weight": "balanced" if balanced else None}
+        if support is None:
+            _refuse("a classifier without --support", support_label=support_label)
         if method == "forest":
             rated = false_alarm_rate is not None
             _refuse(

@@ -29,6 +29,7 @@ class Request(NamedTuple):
     part_rule: str | None = None
     support: Path | None = None
     background: Path | None = None
+    support_label: str | None = None
 
     @property
     def for_dino(self) -> dict[str, Any]:

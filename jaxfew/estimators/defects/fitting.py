@@ -31,6 +31,7 @@ from jaxfew.kernels.for_images import for_patches
 _MOST_PICKED = 3
 _MOST_PASTED = 4
 _SETTLED = 4  # With so many parts, further images no longer change the invariances.
+_FEWEST_ON_PARTS = 256  # Among fewer patches, 32 are a large part of the whole, and no flaw.
 _THUMBNAIL = 224
 _MOST_HELD = 2**26  # Numbers. Features beyond these are computed again when they are needed.
 
@@ -73,7 +74,8 @@ def _banked(number: int, view: int, found: Patches) -> MemoryBank:
 
 def _matcher_for(patcher: Patcher, found: Patches) -> Matcher:
     if isinstance(patcher, DinoPatches):
-        return NearestPatch(len(patcher.blocks), patcher.focus is not None)
+        enlarged = patcher.focus is not None and patcher.focus.count >= _FEWEST_ON_PARTS
+        return NearestPatch(len(patcher.blocks), enlarged)
     phased = isinstance(patcher, RopeBlocks) and patcher.period is not None
     return AllPatches(for_patches(found.rows, phased))
 

@@ -22,6 +22,7 @@ from jaxfew.service.labels import as_known, spell_labels
 from jaxfew.service.notes import note, noting_warnings
 from jaxfew.service.reading import Request
 from jaxfew.service.results import Answers, Count, Evaluation, Predictions, Seen
+from jaxfew.service.source import Source
 from jaxfew.service.task import Addition, Task, point_to_confirm
 from jaxfew.store.files import looks_like_model
 
@@ -129,7 +130,10 @@ class Classification(Classes[ClassifierModel]):
                 raise InputError(f"--support {path} brings its own features and weights ({own})")
             columns = {} if takes_files else support.roles_
         else:
-            older = request._replace(source=request.source._replace(path=path, header=None))
+            chosen = request.chosen._replace(label=request.support_label or request.chosen.label)
+            older = request._replace(
+                source=Source(path, decimal=request.source.decimal), chosen=chosen
+            )
             with self.naming(older.source):
                 known = older.examples(self.model).usable()
                 support = known.X, _first_labels(known)
