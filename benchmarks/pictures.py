@@ -28,7 +28,7 @@ from jaxfew.estimators import DefectDetector, GPClassifier
 ROOT = Path(__file__).resolve().parent.parent
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 APPLES = "Golden-Delicious", "Granny-Smith", "Pink-Lady", "Red-Delicious", "Royal-Gala"
-_COOKIES = ("good", "train/good", 19), ("today", "test/good", 1), ("today", "test/flawed", 2)
+_COOKIES = ("good", "train/good", 16), ("today", "test/good", 1), ("today", "test/flawed", 2)
 BLUE, ORANGE, GREY = "#0072b2", "#d55e00", "#888888"
 
 
