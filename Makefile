@@ -1,5 +1,6 @@
 PYTHON ?= python3
 VENV ?= .venv
+COMPILED ?= $(VENV)/compiled
 BIN = $(VENV)/bin
 
 .PHONY: demo test test-slow lint docs notebooks benchmarks results priors
@@ -9,10 +10,10 @@ demo: $(VENV)/has-base
 
 # Many tests compile the same programs, so they share a cache inside the environment.
 test test-slow: $(VENV)/has-test
-	JAX_COMPILATION_CACHE_DIR=$(abspath $(VENV))/compiled \
+	JAX_COMPILATION_CACHE_DIR=$(abspath $(COMPILED)) \
 	JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS=0 TF_CPP_MIN_LOG_LEVEL=2 \
 	$(BIN)/pytest -q --numprocesses auto --maxprocesses 8 --dist worksteal \
-	-m '$(if $(filter test-slow,$@),slow,not slow)'
+	-m '$(if $(filter test-slow,$@),slow,not slow)' $(TESTS)
 
 lint: $(VENV)/has-lint
 	$(BIN)/ruff check .

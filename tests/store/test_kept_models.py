@@ -55,3 +55,21 @@ def test_every_estimator_and_format_has_a_kept_model():
 
 def test_the_roles_of_a_model_from_the_command_line_move_to_its_columns():
     assert store.load(KEPT / "format3_one_class.model").roles_["serial"] == "identifier"
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:the model now has the learned default kernel")
+@pytest.mark.parametrize(
+    "name",
+    [
+        n
+        for n, methods in RECORD["expected"].items()
+        if n < "format3" and "transform" not in methods
+    ],
+)
+def test_a_model_of_the_first_releases_takes_more_examples(name):
+    model = store.load(KEPT / name)
+    known, queries = model.list_examples(), queries_for(name, model)[:1]
+    model.partial_fit(queries, *([] if known.labels is None else [known.labels[:1]]))
+    assert len(model.list_examples().names) == len(known.names) + 1
+    assert len(model.predict(queries)) == 1
