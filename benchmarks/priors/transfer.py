@@ -22,6 +22,7 @@ from jaxfew.transfer.selection import Appraisal
 _POSITIVES, _NEGATIVES, _ROWS = 12, 200, 30
 _ASKED, _QUERIES, _KEPT = 22, 172, 24
 _EPISODES, _STEPS, _BATCH, _WIDTH = 6000, 2000, 128, 24
+_GIVEN = 1500
 _HARM = 1.0  # A loss against learning alone counts so much more than a gain.
 
 
@@ -68,12 +69,16 @@ def _appraise(grams, y, mask, support_mask, mean, noise, cross, support_cross):
     return found.statistics[kept], found.rho[kept] > 0, alone, changes[kept]
 
 
-def episode(source, rng):
-    """The support is other classes, rows like the background, more of the target, or a mix."""
+def episode(source, rng, given=False):
+    """The support is other classes, rows like the background, more of the target, or a mix.
+
+    A `given` support is the likest class or two, as a user would pick them.
+    """
     gram, labels, background = source
     names = rng.permutation([each for each in np.unique(labels) if each not in ("", background)])
     own, *others = (rng.permutation(np.flatnonzero(labels == each)) for each in names)
     rows, kind = rng.choice([8, 15, _ROWS], p=[0.2, 0.2, 0.6]), rng.random()
+    kind = 1.0 if given else kind
     if background is None:
         half = rng.integers(max(len(others) // 3, 2), len(others) * 3 // 4 + 1)
         rows = min(rows, 8) if kind < 0.4 and len(others[0]) < 2 * rows else rows
@@ -87,6 +92,10 @@ def episode(source, rng):
     if len(own) > 50 and rng.random() < 0.12:
         tasks.insert(0, own[-15:])
     tasks = tasks[: rng.choice([1, 3, 10, 88], p=[0.2, 0.12, 0.13, 0.55])]
+    if given:
+        centre = gram[own[:30]].mean(axis=0) - gram[clutter[:100]].mean(axis=0)
+        others.sort(key=lambda each: -centre[each].mean())
+        tasks = others[: rng.choice([1, 2], p=[0.8, 0.2])]
     support = np.full((_KEPT if len(tasks) <= _KEPT else 88, _ROWS), -1)
     for row, task in zip(support, tasks, strict=False):
         row[: len(task[:rows])] = task[:rows]
@@ -117,10 +126,10 @@ def gain(layers, statistics, usable, alone, changes):
     return quality(alone + weights @ changes) - quality(alone)
 
 
-def episodes():
-    rng, (known, shares) = np.random.default_rng(0), zip(*sources(), strict=True)
-    origins = rng.choice(len(known), _EPISODES, p=np.divide(shares, sum(shares)))
-    drawn = [jax.device_get(episode(known[each], rng)) for each in origins]
+def episodes(count, given):
+    rng, (known, shares) = np.random.default_rng(int(given)), zip(*sources(), strict=True)
+    origins = rng.choice(len(known), count, p=np.divide(shares, sum(shares)))
+    drawn = [jax.device_get(episode(known[each], rng, given)) for each in origins]
     return [np.stack(each) for each in zip(*drawn, strict=True)]
 
 
@@ -149,5 +158,7 @@ def fit(drawn, progress):
 
 
 def train(progress):
-    layers = [np.asarray(each, float).round(4).tolist() for each in fit(episodes(), progress)]
+    parts = zip(episodes(_EPISODES, False), episodes(_GIVEN, True), strict=True)
+    trained = fit([np.concatenate(each) for each in parts], progress)
+    layers = [np.asarray(each, float).round(4).tolist() for each in trained]
     weighting.WEIGHTS.write_text(json.dumps(layers) + "\n")

@@ -148,7 +148,8 @@ def okapi():
     the thesis's prior variance. The first two columns learn alone, with a codebook of the target's
     own examples. All others have the support's codebook, so "Forest" and "GP" show what that alone
     gives. The chair is the unrelated support. The forests' rule for falling back was chosen on
-    these photos, and the GP's weighting has never seen okapis or gerenuks.
+    these photos. The GP's weighting was trained on no okapi or gerenuk, but its episodes with one
+    given support were added because it was too cautious here.
 
     The second table shows why a GP with the thesis's prior mean of 0 needs a wide kernel. A photo
     that is unlike all others scores 0, far above the background's -1. The third shows that many
