@@ -1,5 +1,6 @@
 """The routes for programs."""
 
+import codecs
 from pathlib import Path
 from typing import Any
 
@@ -63,7 +64,8 @@ def routes(station: Station, scratch: Path) -> APIRouter:
 
     def answer(body: bytes, media_type: str, name: str, decimal: str | None) -> Response:
         task, upload = (model := loaded()).task, None
-        is_json = media_type == "application/json" or body[:100].lstrip().startswith(b"{")
+        text = body.removeprefix(codecs.BOM_UTF8)  # Windows programs often write one.
+        is_json = media_type == "application/json" or text[:100].lstrip().startswith(b"{")
         if not body:
             raise HTTPException(422, "the body is empty")
         if isinstance(task.model, TakesFiles):
@@ -73,7 +75,7 @@ def routes(station: Station, scratch: Path) -> APIRouter:
         elif media_type.startswith(("image/", "video/", "multipart/")):
             raise HTTPException(415, "this model takes rows, as JSON or as CSV")
         elif is_json:
-            found = answering.of_records(task, _rows(body))
+            found = answering.of_records(task, _rows(text))
         else:
             found = answering.of_csv(task, body, decimal, scratch)
         content = {"predictions": formats.predictions_as_records(found), "notes": found.notes}

@@ -6,13 +6,22 @@ from typing import Any
 
 import numpy as np
 
+from jaxfew.errors import InputError
 from jaxfew.estimators.tables.estimator import TableEstimator
 from jaxfew.readers import Table
+from jaxfew.readers.cells import readings, split_unit
 from jaxfew.readers.table import as_text, as_texts, check_size
 from jaxfew.service import roles
 from jaxfew.service.batches import Rows
 
 Record = Mapping[str, str | float | None]
+
+
+def _check_marks(name: str, cells: list[Any]) -> None:
+    """A column is read with one decimal mark, so the text "4,5" would turn 3.125 into 3125."""
+    for cell in cells:
+        if isinstance(cell, str) and "," in cell and readings(split_unit(cell)[0]):
+            raise InputError(f"column {name!r} mixes numbers with the text {cell!r}; send numbers")
 
 
 def table_of(records: Sequence[Record]) -> Table:
@@ -24,6 +33,8 @@ def table_of(records: Sequence[Record]) -> Table:
         cells = [record.get(name) for record in records]
         # Whole numbers go through text, since floats would round long identifiers.
         measured = all(isinstance(cell, float) for cell in cells)
+        if not measured and any(isinstance(cell, float) for cell in cells):
+            _check_marks(name, cells)
         columns[name] = np.array(cells) if measured else np.strings.strip(as_texts(cells))
     return Table(columns, np.arange(1, len(records) + 1))
 

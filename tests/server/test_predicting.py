@@ -34,6 +34,8 @@ def test_json_and_csv_get_the_fields_of_the_command(detector, run):
         as_csv = client.post("/predict", content=Path("pool.csv").read_bytes()).json()
         assert as_csv["predictions"] == served.to_dict("records")
         assert client.predict(detector[2:3]).blame[0] == served.blame[2]
+        with_bom = f'\ufeff{{"rows": {detector.to_json(orient="records")}}}'.encode()
+        assert client.post("/predict", content=with_bom).json() == as_csv
         assert client.get("/health").json()["status"] == "ok"
         assert client.get("/info").json()["columns"]["serial"] == "identifier"
         described = client.get("/openapi.json").json()["paths"]
@@ -70,6 +72,9 @@ def test_bad_input_is_refused_with_its_cause(detector):
         '{"rows": [{}]}': "missing column 'width'",
         '{"rows": [{"width": 1}]}': "missing column 'height', 'mass'",
         f'{{"rows": [{{{row}: "heavy"}}]}}': "row 1, column 'mass': 'heavy' is not a number",
+        f'{{"rows": [{{{row}: "3,100"}}]}}': "?decimal=",
+        f'{{"rows": [{{{row}: "3 kg"}}, {{{row}: "3 g"}}]}}': "one unit",
+        f'{{"rows": [{{{row}: 3.125}}, {{{row}: "4,5"}}]}}': "mixes numbers with the text '4,5'",
         f'{{"rows": [{{{row}: 1e999}}]}}': "infinite",
         f'{{"rows": [{{{row}: [1]}}]}}': "rows.0.mass: a cell must be",
         f'{{"rows": [{{{row}: "\\ud800"}}]}}': "Invalid JSON",
@@ -79,6 +84,7 @@ def test_bad_input_is_refused_with_its_cause(detector):
             kind = {"Content-Type": "application/json"}
             response = client.post("/predict", content=body, headers=kind)
             assert response.status_code == 422 and cause in response.json()["detail"], body
+            assert "--" not in response.json()["detail"]
         for body in (b"width,height\n1,2\n", b"width,height,mass\n", bytes(range(256))):
             response = client.post("/predict", content=body)
             assert response.status_code == 422 and "/" not in response.json()["detail"]
@@ -116,6 +122,10 @@ def test_a_photo_is_sent_as_its_bytes_and_can_then_be_marked(photos, run):
         assert_as_printed(served, run("predict", "model", "new.png"))
         client.act("mark", key=client.cards()["new.png"], label="valid")
         assert store.load("model").predict("new.png").tolist() == ["valid"]
+        name = "line 1/R&D #7, <किला>.png"
+        client.post("/predict", params={"name": name}, content=Path("new.png").read_bytes())
+        client.act("mark", key=client.cards()[name], label="valid")
+        assert store.load("model").list_examples().names[-1] == "sent/line 1_R&D #7, _किला_.png"
         escaping = f"/predict?name={'../' * 9}{Path.cwd()}/escaped.png"
         assert client.post(escaping, content=Path("new.png").read_bytes()).status_code == 200
         assert not Path("escaped.png").exists()

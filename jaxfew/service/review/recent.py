@@ -34,8 +34,8 @@ class Upload:
     def __init__(self, content: bytes, name: str, scratch: Path) -> None:
         folder = Path(tempfile.mkdtemp(dir=scratch))
         weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
-        # A model names its examples by their folder and file.
-        self.path = folder / "sent" / re.sub(r"[^\w .()+-]", "_", name)[-60:]
+        # A model names its examples by their folder and file, which any system must allow.
+        self.path = folder / "sent" / re.sub(r'[\0-\x1f<>:"/\\|?*]', "_", name)[-60:]
         self.path.parent.mkdir()
         self.path.write_bytes(content)
         self.key = cases.key_of(hashlib.sha256(content).digest(), name)
@@ -54,9 +54,10 @@ class Recent:
         # For a model with a window, the first rows are only the history of the others.
         rows = np.arange(min(window_of(task) - 1, count - 1), count)
         alarms = rows[:0] if answers.alarms is None else rows[answers.alarms[rows]]
-        kept = cases.judged(task, found, np.union1d(rows[-KEPT:], alarms[-KEPT:]))
-        for case in kept if upload else ():
+        kept = cases.judged(task, found, rows := np.union1d(rows[-KEPT:], alarms[-KEPT:]))
+        for row, case in zip(rows, kept, strict=True) if upload else ():
             case.key, case.folder = cases.key_of(cast(Upload, upload).key, case.name), upload
+            case.name = found.readable[row]
             case.beside(task)  # Now, since the next model may have other examples and features.
         with self._lock:
             self._latest += kept
