@@ -146,6 +146,7 @@ def test_a_regression_takes_the_true_value(run, rng):
         np.testing.assert_allclose(value, store.load("model").predict(rows[10:]), 1e-5)
         key = client.cards()["P11"]
         assert "give a number for 'mass'" in client.act("mark", 422, key=key, label="heavy")
+        assert "could mean two things" in client.act("mark", 422, key=key, label="1,234")
         client.act("mark", key=key, label="0,5")
     assert store.load("model").examples_.labels[-1] == 0.5
 

@@ -59,6 +59,8 @@ def checked(task: Task[Any], offered: Choices, text: str) -> str:
         values, names = label.split(";"), task.target_names
         if len(values) != len(names) or not all(cells.readings(each.strip()) for each in values):
             raise InputError(f"give a number for {quote_all(names)}, with ; between several")
+        if any("," in each and len({*cells.readings(each).values()}) > 1 for each in values):
+            raise InputError(f"the comma in {label!r} could mean two things; use a point, or none")
         return label
     label = spell_labels([label], np.array(offered.labels, str))[0]
     if not (offered.is_open or label in offered.labels):
