@@ -84,6 +84,7 @@ def test_a_detector_keeps_its_verdicts_on_untidy_rows_in_any_number(tmp_path):
         estimators.ForestClassifier(20, class_weight={"ant": 3}),
         pytest.param(estimators.GPClassifier("laplace"), marks=pytest.mark.slow),
         pytest.param(estimators.TransferGP("bee", "ant"), marks=pytest.mark.slow),
+        pytest.param(estimators.TransferGP("ant", "bee"), marks=pytest.mark.slow),
     ],
 )
 def test_probabilities_are_the_models(model, tmp_path):
