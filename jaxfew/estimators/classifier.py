@@ -34,7 +34,7 @@ from jaxfew.estimators.novelty.state import NoveltyState
 from jaxfew.estimators.suggestions import Pool, View
 from jaxfew.estimators.tables import groups as grouping
 from jaxfew.estimators.tables import low_rank
-from jaxfew.estimators.tables.columns import Columns, without_values
+from jaxfew.estimators.tables.columns import Columns, as_table, without_values
 from jaxfew.estimators.tables.estimator import TableEstimator
 from jaxfew.estimators.tables.examples import LabelledExamples
 from jaxfew.estimators.tables.low_rank import EXACT_ROWS
@@ -281,7 +281,8 @@ class ClassifierModel(TableEstimator[ClassifierState]):
                 learned. They are never answers. It is a pair `(X, y)`, or a fitted classifier.
                 If that has a library, it is reused at no cost, and otherwise its examples are one.
         """
-        library = self.library_of(support)
+        X, library = as_table(X), self.library_of(support)
+        library = library and library.matched_to(X)
         old = LabelledExamples.none_with(library.examples.columns) if library else None
         return self._begin(self._add(old, X, y, np.empty(0), False, library))
 

@@ -10,14 +10,27 @@ from jaxfew.common import labels as labelling
 from jaxfew.common.padding import cast, pad
 from jaxfew.errors import InputError
 from jaxfew.estimators.classifier_design import Design
-from jaxfew.estimators.tables import copies
+from jaxfew.estimators.tables import copies, wild
+from jaxfew.estimators.tables.columns import Columns
 from jaxfew.estimators.tables.examples import LabelledExamples, Marks
 from jaxfew.estimators.tables.preparation import robust_scaling, scale_rows
+from jaxfew.readers import Table, roles
+from jaxfew.readers.table import quote_all
 from jaxfew.scaling import Scaling
 from jaxfew.transfer.metric import MetricSettings, class_metric, tune_metric
 
 MOST_ROWS = 1536
 _MOST_CLASSES, _FEWEST_CLASSES = 256, 4
+
+
+def inherited_roles(table: Table, older: dict[str, str]) -> dict[str, str]:
+    """The old classes' roles, under the table's names. A few new rows cannot show them."""
+    pairs = zip(table.find_all(list(older)), older.values(), strict=True)
+    return {
+        name: "ignored" if role == "label" else role
+        for name, role in pairs
+        if name and role != "empty"
+    }
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,6 +59,8 @@ class Library:
         rows = rows[labelling.stratified_sample(codes[rows], MOST_ROWS)]
         columns, values = given.columns.used_by(given.values[rows])
         labels = np.unique(codes[rows], return_inverse=True)[1]
+        if widths is None:  # One wild cell would pass for the way in which all classes vary.
+            values = np.where(columns.is_category, values, wild.emptied(values, labels))
         examples = LabelledExamples(columns, values, labels, Marks())
         library = cls(examples, scale, widths, MetricSettings.usual())
         x, mask = pad(library._scaled(examples)[1])
@@ -56,6 +71,28 @@ class Library:
     @property
     def n_classes(self) -> int:
         return int(self.examples.labels.max()) + 1
+
+    def matched_to(self, X: Table | np.ndarray) -> Self:
+        """With the names, order and roles of the new examples' columns, which later rows follow."""
+        old = self.examples.columns
+        if not (isinstance(X, Table) and X.named and old.named):
+            return self
+        given = X.roles | roles.assign(X, inherited_roles(X, old.roles) | X.roles, labelled=True)
+        names, found = roles.named(given, *roles.LEARNED), X.find_all(old.names)
+        theirs = [own or name for own, name in zip(found, old.names, strict=True)]
+        kinds = zip(theirs, np.where(old.is_category, "category", "number").tolist(), strict=True)
+        if odd := {name for name, _ in {(each, given[each]) for each in names} ^ set(kinds)}:
+            raise InputError(
+                "the examples and the support need the same columns to learn from, but differ in "
+                f"{quote_all(sorted(odd))}; drop or ignore that in both"
+            )
+        order = list(map(theirs.index, names))
+        units = {theirs[old.names.index(name)]: unit for name, unit in old.units.items()}
+        columns = Columns(names, True, [old.categories[at] for at in order], given, units)
+        examples = LabelledExamples(
+            columns, self.examples.values[:, order], self.examples.labels, Marks()
+        )
+        return dataclasses.replace(self, examples=examples)
 
     def _scaled(self, new: LabelledExamples) -> tuple[Scaling | None, np.ndarray]:
         """The new rows have a say in the scaling, since a column may vary only among them."""

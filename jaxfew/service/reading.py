@@ -1,5 +1,6 @@
 """From a path to the examples or queries of a model, and to a new model that suits them."""
 
+import dataclasses
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -7,9 +8,12 @@ from typing import Any, NamedTuple
 from jaxfew.errors import InputError
 from jaxfew.estimators.base import Estimator, TakesFiles
 from jaxfew.estimators.images import ImageModel
+from jaxfew.estimators.library import inherited_roles
 from jaxfew.estimators.tables.estimator import TableEstimator
 from jaxfew.features import encoders_for
+from jaxfew.readers import Table
 from jaxfew.readers.roles import LEARNED, named
+from jaxfew.readers.table import fold
 from jaxfew.readers.weights import DINO
 from jaxfew.service import roles
 from jaxfew.service.batches import Batch, Files, Rows
@@ -57,17 +61,42 @@ class Request(NamedTuple):
         kinds = self.features or ("motion" if mostly_videos(data) else "dino")
         return ImageModel(learner, encoders_for(kinds, **self.for_dino))
 
-    def examples(self, model: Estimator[Any], assigned: dict[str, str] | None = None) -> Batch:
-        """The roles of the columns may be `assigned` already, from a larger table."""
+    def examples(self, model: Estimator[Any], older: dict[str, str] | None = None) -> Batch:
+        """Columns that no option names keep the roles that they have in an `older` table."""
         if isinstance(model, TakesFiles):
             listing = Listing.labelled(self.source.path, "train", model.extensions)
             return Files(listing, self.part_rule)
-        if assigned:
-            text = [name for name, role in assigned.items() if role != "number"]
-            source = self.source._replace(expected=named(assigned, *LEARNED), text=text)
-            return Rows(source.read(model.most_rows), assigned, self.chosen.label)
-        table = roles.read_to_fit(self.source, self.chosen, model.most_rows)
-        return Rows(table, roles.assign_roles(table, self.chosen), self.chosen.label)
+        chosen = self.chosen
+        if older:
+            text = [name for name, role in older.items() if role != "number"] + chosen.as_written
+            source = self.source._replace(expected=named(older, *LEARNED), text=text)
+            (table := source.read(model.most_rows)).require(named(older, *LEARNED))
+            table = dataclasses.replace(table, roles=inherited_roles(table, older))
+            label = chosen.label or next(filter(table.find, named(older, "label")), None)
+            chosen = _ignoring_only(table, chosen._replace(label=label), set(map(fold, older)))
+        else:
+            table = roles.read_to_fit(self.source, chosen, model.most_rows)
+        return Rows(table, roles.assign_roles(table, chosen), chosen.label)
+
+    def old_classes(self, path: Path, model: Estimator[Any]) -> Batch:
+        """The support, which need not have the columns that the examples do not learn from."""
+        source, own = Source(path, decimal=self.source.decimal), self.chosen
+        if isinstance(model, TakesFiles):
+            return self._replace(source=source).examples(model)
+        if holds_media(path) or path.is_dir():
+            raise InputError("the examples are a table, so the support must be one too")
+        unused = [*(own.ignored or []), *filter(None, [own.identifier])]
+        own = own._replace(label=self.support_label or own.label, identifier=None, ignored=unused)
+        table = roles.read_to_fit(source, own, model.most_rows)
+        own = _ignoring_only(table, own, set(map(fold, own.as_written)))
+        return Rows(table, roles.assign_roles(table, own), own.label)
+
+
+def _ignoring_only(table: Table, chosen: roles.Chosen, optional: set[str]) -> roles.Chosen:
+    """Without the ignored columns that are `optional`, and that the table lacks."""
+    texts = chosen.ignored or []
+    names = [name for text in texts for name in ([text] if table.find(text) else text.split(","))]
+    return chosen._replace(ignored=[n for n in names if table.find(n) or fold(n) not in optional])
 
 
 def read(

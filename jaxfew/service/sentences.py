@@ -53,7 +53,7 @@ def library(known: Library | None, is_used: bool) -> list[str]:
     source = f"the support's {known.n_classes:,} classes"
     if is_used:
         return [f"What to heed was learned from {source}, which are never answers."]
-    return [f"These examples are learned better alone, so {source} are not used for now."]
+    return [f"These examples gain nothing from {source}, which are not used for now."]
 
 
 def repeats(count: int) -> list[str]:

@@ -4,7 +4,7 @@ import pytest
 
 from jaxfew import store
 from jaxfew.errors import InputError
-from jaxfew.estimators import GPClassifier
+from jaxfew.estimators import GPClassifier, OnImages
 
 pytestmark = pytest.mark.slow
 CENTRES = np.random.default_rng(1).normal(size=(18, 3))
@@ -65,6 +65,58 @@ def test_a_category_that_the_library_lacks_can_tell_new_classes_apart(rng):
     model = GPClassifier().fit(new, ["a", "b", "c"], support=support).remove([0])
     queries = frame(draw(rng, [12], 20)[0], ["grey", "pink"] * 10)
     assert model.predict(queries[queries.columns[::-1]]).tolist() == ["c", "b"] * 10
+
+
+def test_a_wild_cell_in_the_library_counts_as_empty(first, rng):
+    (x, y), new = draw(rng, range(12), 10), draw(rng, range(12, 18), 1)
+    found = []
+    for x[7, 0] in (9.9e37, np.nan):
+        found.append(GPClassifier().fit(*new, support=(x, y)).predict_proba(new[0] + 0.3))
+    np.testing.assert_allclose(*found, atol=1e-5)
+
+
+def test_the_command_takes_a_table_or_an_earlier_model(run, rng):
+    def table(classes, each):
+        x, y = draw(rng, classes, each)
+        return pd.DataFrame(x, columns=list("abcdefgh")).assign(species=y)
+
+    old, new, queries = table(range(12), 10), table(range(12, 18), 1), table(range(12, 18), 30)
+    old.assign(spare=1.5).rename(columns={"species": "kind"}).iloc[:, ::-1].to_csv(
+        "old.csv", index=False, sep=";", decimal=","
+    )
+    new.assign(tag=list("uvwxyz"), extra=0.5).to_csv("new.csv", index=False)
+    queries.to_csv("queries.csv", index=False)
+    fit = "fit", "classifier", "new.csv", "--label", "species", "--id", "tag", "--support"
+    from_table = *fit, "old.csv", "--support-label", "kind", "-o", "first", "--ignore"
+    assert "differ in 'extra'" in run(*from_table, "spare", status=1).stderr
+    assert "the support's 12 classes" in run(*from_table, "spare,extra").output
+    run(*fit, "first", "-o", "second")
+    assert "differ in 'a'" in run(*fit, "first", "--ignore", "a", "-o", "x", status=1).stderr
+    assert "must be one too" in run(*fit, ".", "-o", "x", status=1).stderr
+
+    x, y = queries.iloc[:, :8].to_numpy(), queries.species
+    assert store.load("second").score(x, y) > 0.9  # Unnamed columns are in the new table's order.
+    said = run("evaluate", "first", "queries.csv").stdout
+    assert f"Accuracy: {store.load('second').score(x, y):.4f}" in said
+    assert "(u, kind 12)" in run("remove", "second", "u").output
+
+
+def test_old_photos_show_that_the_lighting_does_not_matter(rng, tmp_path):
+    patterns = rng.uniform(-0.04, 0.04, (12, 16, 16))
+
+    def photos(classes, each):
+        codes = np.repeat(classes, each)
+        slopes = rng.uniform(-0.2, 0.2, (2, len(codes), 1, 1))
+        light = slopes[0] + slopes[1] * np.linspace(-1, 1, 16)
+        return list(0.5 + patterns[codes] + light), codes
+
+    new, queries = photos(range(6, 12), 1), photos(range(6, 12), 10)
+    model = OnImages(GPClassifier(), "pixels").fit(*new, support=photos(range(6), 6))
+    alone = OnImages(GPClassifier(), "pixels").fit(*new)
+    assert model.score(*queries) > 0.9 > 0.75 > alone.score(*queries)
+    store.save(model, tmp_path / "model")
+    other = OnImages(GPClassifier(), "hog").fit(*new, support=store.load(tmp_path / "model"))
+    np.testing.assert_allclose(other.predict_proba(queries[0]), model.predict_proba(queries[0]))
 
 
 def test_an_unusable_support_is_refused(first, rng):

@@ -130,15 +130,14 @@ class Classification(Classes[ClassifierModel]):
                 raise InputError(f"--support {path} brings its own features and weights ({own})")
             columns = {} if takes_files else support.roles_
         else:
-            chosen = request.chosen._replace(label=request.support_label or request.chosen.label)
-            older = request._replace(
-                source=Source(path, decimal=request.source.decimal), chosen=chosen
-            )
-            with self.naming(older.source):
-                known = older.examples(self.model).usable()
+            with self.naming(Source(path)):
+                known = request.old_classes(path, self.model).usable()
                 support = known.X, _first_labels(known)
                 columns = {} if isinstance(known, Files) else known.assigned
-        self._options = {"support": support}
+        with self.naming(Source(path)):
+            self._options = {
+                "support": support if takes_files else self.learner.library_of(support)
+            }
         with self.naming(request.source):
             self._learn(request.examples(self.model, columns), Addition())
 
