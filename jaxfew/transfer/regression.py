@@ -50,6 +50,8 @@ def regress_tasks(
         >>> round(float(posterior.kernel.correlation(task[:1], task[1:2])[0, 0]), 1)
         -1.0
     """
+    if y.ndim != 1 or y.shape != x[0].shape:
+        raise ValueError(f"y needs one value for each of {len(x[0])} rows, but has shape {y.shape}")
     kept, (task, rows) = as_mask(mask, len(y)), fill_masked(x, mask)
     y = jnp.where(kept, y, 0).astype(jnp.result_type(y, float))
     y = jnp.where(kept & ((task < 0) | (task >= tasks)), jnp.nan, y)

@@ -84,6 +84,8 @@ def test_a_task_in_other_units_that_moves_the_other_way_fills_a_gap(rng):
     dense = multivariate_normal(cov=(matrix + np.diag(noise[task])) / np.outer(size, size))
     expected = dense.logpdf((y[mask] - means.values[task]) / size) - np.log(size).sum()
     assert_close(posterior.log_evidence, expected, 1e-6)
+    with pytest.raises(ValueError, match="one value for each"):
+        transfer.regress_tasks(kernels.Gaussian(), (task, x), y[mask, None], 2)
 
 
 def test_whitening_matches_the_dense_formula_and_ignores_padding(rng):
