@@ -146,7 +146,8 @@ def product_accuracy():
     Cells hold the mean of five draws of 1 / 4 / 16 good images, from a pool of at most 18. Since
     the peers are slow, each product is tested on 20 good and 30 flawed photos, so one product's AUC
     is uncertain by about 0.03. The defaults were chosen on the first five products and the tiles,
-    whose test photos include these. The bottle and the two papers were set aside and scored once.
+    whose test photos include these. The bottle and the two papers were set aside. They were scored
+    twice, before and after the last change of a default, and had no say in it.
 
     AnomalyDINO runs at 448 pixels with eight rotations. Its paper chooses masking for each product
     by eye, so here it gets whichever setting has the better AUC. PatchCore has ResNet-50 in place
@@ -163,7 +164,9 @@ def larger_backbones():
     """Larger backbones
 
     Image AUC from one draw of four good images, on the same test photos. One draw of two products
-    is only a hint, and this draw is a poor one for the default weights.
+    is only a hint, and this draw is a poor one for the default weights. Over five draws, the small
+    model with registers gained on the weld, lost on the toy and the tiles, and was level on the screw
+    and the cookies.
     """
     names = ("casting", "weld")
     print_header("Weights", *names, "Mean")

@@ -61,7 +61,8 @@ def class_library():
     Error rates on half of the classes, from 1 / 5 examples of each, with the other half as the
     `support`. They are means over two such splits and three draws. "Fewer errors" compares with
     the best of the other three methods. The method was chosen on the first three sets, and the
-    others were scored once. Both times are without compiling.
+    others were scored once. Each time is the better of the two splits', so it leaves out compiling
+    unless their shapes differ, as those of Alphadigits do.
 
     Target: a third fewer errors from one example, and a fifth fewer from five.
     """

@@ -13,6 +13,7 @@ from jaxfew.cli import arguments as arg
 from jaxfew.cli.fit import fit
 from jaxfew.cli.running import command, say, show, tell, write
 from jaxfew.cli.serve import serve
+from jaxfew.errors import InputError
 
 if TYPE_CHECKING:
     from jaxfew.service.results import Change
@@ -275,6 +276,8 @@ def export(
         from jaxfew.service import outputs
 
         outputs.check_output(output, model)
+        if output.is_file() and output.stat().st_size and output.suffix.casefold() != ".onnx":
+            raise InputError(f"{output} exists and is not named .onnx; choose another name")
         task = service.load(model, false_alarm_rate, weights)
         facts = store.export(task.model, output, image_size=image_size)
         deviation = facts.pop("deviation")

@@ -75,6 +75,7 @@ def regress_tasks(
         return -gp.regress_gram(gram_of(own), residuals, noise[task], mask=mask).log_evidence
 
     options.setdefault("log_prior", optimize.near(start, _PRIOR_WIDTH))
+    options.setdefault("tolerance", 1e-4)  # Finer steps no longer change a prediction.
     result = optimize.minimize(loss, start, **options)
     own, means, noise = result.params
     own = TaskKernel(own.kernel, own.correlation, own.scales * units)

@@ -100,7 +100,9 @@ class TaskKernel(Kernel):
             return gram * self.correlation(a, b).astype(gram.dtype)
         every = jnp.arange(len(self.scales))
         table = jnp.outer(self.scales, self.scales) * self.correlation(every, every)
-        return gram * jnp.take(jnp.take(table, b, axis=1), a, axis=0).astype(gram.dtype)
+        # The gradient of a product is far cheaper than that of a look-up for every entry.
+        left, right = jnp.take(table, a, axis=0), jnp.take(jnp.eye(len(table)), b, axis=0)
+        return gram * matmul(left.astype(gram.dtype), right.T.astype(gram.dtype))
 
     def gram(self, x: Inputs, z: Inputs) -> Gram:
         return self._scaled(self.kernel.gram(x[1], z[1]), x[0], z[0])

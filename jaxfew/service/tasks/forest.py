@@ -58,4 +58,6 @@ class BorrowingForest(Borrowing[ForestModel], Forest):
             f"Target {model.target_!r} borrows from {quote_all(model.support_.tolist())}, by {how}"
         )
         line += f", in {model.borrowing_share_:.0%} of the trees; the others learn alone."
-        return [*super().describe(), line, *([] if self.threshold is None else [self.promise()])]
+        # With a background, the support's classes are no answers.
+        plain = super().describe()[-1 if self.threshold is not None else 0 :]
+        return [*plain, line, *([] if self.threshold is None else [self.promise()])]
