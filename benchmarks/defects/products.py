@@ -165,8 +165,8 @@ def larger_backbones():
 
     Image AUC from one draw of four good images, on the same test photos. One draw of two products
     is only a hint, and this draw is a poor one for the default weights. Over five draws, the small
-    model with registers gained on the weld, lost on the toy and the tiles, and was level on the screw
-    and the cookies.
+    model with registers gained on the weld, lost on the toy and the tiles, and was level on the
+    screw and the cookies.
     """
     names = ("casting", "weld")
     print_header("Weights", *names, "Mean")

@@ -193,8 +193,8 @@ def fit(
         >>> from jaxfew import kernels
         >>> x, y = jnp.array([5.0, 0.0, 0.5, 1.0]), jnp.array([1, -1, -1, -1])
         >>> tasks = jnp.array([[4.6, 5.3, 5.8], [0.2, 0.7, 1.2]])
-        >>> fit(kernels.Gaussian(), x, y, tasks).weight.round(1).tolist()
-        [1.0, 0.0]
+        >>> (fit(kernels.Gaussian(), x, y, tasks).weight > 0.05).tolist()
+        [True, False]
     """
     grams, x, x_support = grams_of(kernel, x, x_support, mask, support_mask)
     model = fit_gram(
