@@ -143,6 +143,13 @@ def _scores(model: transfer.Model, x: Any, one_class: bool) -> jax.Array:
     return -variance if one_class else mean
 
 
+@compiled
+def _unknown(model: transfer.Model, x: Any) -> jax.Array:
+    """The share of the prior variance that is left."""
+    assert model._kernel is not None
+    return transfer.predict(model, x)[1] / (model._kernel.diag(x) + 1e-20)
+
+
 class TransferModel(TableEstimator[TransferState], Judging[TransferState]):
     """Detects a class from very few examples, with help from the classes that resemble it.
 
@@ -270,7 +277,12 @@ class TransferModel(TableEstimator[TransferState], Judging[TransferState]):
         return examples.listed(scores, found.suspects, found.suspects, found.own_rows(examples))
 
     def _weigh(self, pool: Pool, X: Any) -> Pool:
-        return pool._replace(doubt=self._doubt(self.score_samples(X)))
+        state, doubt = self.state, self._doubt(self.score_samples(X))
+        if (found := state.borrower).background is not None:
+            # A row that is unlike every example scores as the background does, but is a guess.
+            columns, unknown = state.examples.columns, functools.partial(_unknown, state.mixture)
+            doubt = np.maximum(doubt, found.apply(unknown, columns, self._read(columns, X)) ** 2)
+        return pool._replace(doubt=doubt)
 
     def _judged(self, X: Any) -> tuple[TransferState, Verdicts]:
         state = self.state
