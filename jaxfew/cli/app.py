@@ -11,7 +11,7 @@ import typer
 
 from jaxfew.cli import arguments as arg
 from jaxfew.cli.fit import fit
-from jaxfew.cli.running import command, say, show, tell, write
+from jaxfew.cli.running import command, request_for, say, show, tell, write
 from jaxfew.cli.serve import serve
 from jaxfew.errors import InputError
 
@@ -119,14 +119,11 @@ def suggest(
     with command():
         from jaxfew import service
         from jaxfew.service import formats, outputs, suggesting
-        from jaxfew.service.reading import Request, Source
-        from jaxfew.service.roles import Chosen
 
         outputs.check_csv_name(output)
         outputs.check_output(output, *paths)
         task = service.load(paths[0], weights=weights) if paths[1:] else None
-        chosen = Chosen(identifier, None, label, ignore, category, number)
-        request = Request(Source(paths[-1], sheet, decimal, header), chosen, features, weights)
+        request = request_for(paths[-1], locals())
         found = suggesting.suggest(task, request, count, output)
         tell(found.notes)
         write([formats.as_csv(found.columns, {})], output)

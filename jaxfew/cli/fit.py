@@ -7,7 +7,7 @@ import typer
 from typer.core import TyperGroup
 
 from jaxfew.cli import arguments as arg
-from jaxfew.cli.running import command, tell
+from jaxfew.cli.running import command, request_for, tell
 from jaxfew.errors import InputError
 
 
@@ -47,20 +47,10 @@ def _refuse(what: str, **given: Any) -> None:
 
 
 def _fit(job: str, parameters: dict[str, Any], given: dict[str, Any]) -> None:
-    """`given` holds a command's arguments. Those that say how to read the data are passed on."""
+    """`given` holds a command's arguments."""
     from jaxfew import service
-    from jaxfew.service.reading import Request, Source
-    from jaxfew.service.roles import Chosen
 
-    def named(names: tuple[str, ...]) -> dict[str, Any]:
-        return {name: given[name] for name in names if name in given}
-
-    source, chosen = (
-        Source(given["data"], **named(Source._fields[1:])),
-        Chosen(ignored=given.get("ignore"), **named(Chosen._fields)),
-    )
-    request = Request(source, chosen, **named(Request._fields[2:]))
-    summary = service.fit(job, request, given["output"], **parameters)
+    summary = service.fit(job, request_for(given["data"], given), given["output"], **parameters)
     tell(summary.notes, *summary.inputs, *summary.facts, f"Wrote {given['output']}")
 
 

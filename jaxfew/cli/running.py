@@ -7,11 +7,26 @@ import time
 import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import typer
 
 from jaxfew.errors import InputError
+
+if TYPE_CHECKING:
+    from jaxfew.service.reading import Request
+
+
+def request_for(data: Path, given: dict[str, Any]) -> Request:
+    """The data, with those of a command's arguments that say how to read it."""
+    from jaxfew.service.reading import Request, Source
+    from jaxfew.service.roles import Chosen
+
+    def named(names: tuple[str, ...]) -> dict[str, Any]:
+        return {name: given[name] for name in names if name in given}
+
+    chosen = Chosen(ignored=given.get("ignore"), **named(Chosen._fields))
+    return Request(Source(data, **named(Source._fields[1:])), chosen, **named(Request._fields[2:]))
 
 
 def say(message: str) -> None:

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from jaxfew.cli import arguments as arg
-from jaxfew.cli.running import command, say
+from jaxfew.cli.running import command, request_for, say
 from jaxfew.errors import InputError
 
 
@@ -40,12 +40,8 @@ def serve(
         if not (find_spec("fastapi") and find_spec("uvicorn")):
             raise InputError("serving needs FastAPI and Uvicorn; install jaxfew[serve]")
         from jaxfew.server import app
-        from jaxfew.service.reading import Request, Source
-        from jaxfew.service.roles import Chosen
         from jaxfew.service.watching import ModelFile
 
-        chosen = Chosen(identifier, None, label, ignore, category, number)
-        source = None if pool is None else Source(pool, sheet, decimal, header)
-        request = source and Request(source, chosen, features, weights)
+        request = None if pool is None else request_for(pool, locals())
         file = ModelFile(model, false_alarm_rate, weights)
         app.serve(file, request, (host, port), token, lambda url: say(f"Serving {model} at {url}"))

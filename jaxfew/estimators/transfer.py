@@ -277,11 +277,13 @@ class TransferModel(TableEstimator[TransferState], Judging[TransferState]):
         return examples.listed(scores, found.suspects, found.suspects, found.own_rows(examples))
 
     def _weigh(self, pool: Pool, X: Any) -> Pool:
-        state, doubt = self.state, self._doubt(self.score_samples(X))
-        if (found := state.borrower).background is not None:
+        columns = (state := self.state).examples.columns
+        values, found = self._read(columns, X), state.borrower
+        doubt = self._doubt(state.predict(values, self.false_alarm_rate).scores)
+        if found.background is not None:
             # A row that is unlike every example scores as the background does, but is a guess.
-            columns, unknown = state.examples.columns, functools.partial(_unknown, state.mixture)
-            doubt = np.maximum(doubt, found.apply(unknown, columns, self._read(columns, X)) ** 2)
+            unknown = found.apply(functools.partial(_unknown, state.mixture), columns, values)
+            doubt = np.maximum(doubt, unknown**2)
         return pool._replace(doubt=doubt)
 
     def _judged(self, X: Any) -> tuple[TransferState, Verdicts]:

@@ -54,9 +54,10 @@ def statistics(
         describe(alone.mean),
     )
     level, _, likeness = jax.vmap(describe)(own / (1 - labels.mean))
+    usual_loss = loss(alone)
     parts = (
-        loss(alone) - jax.vmap(loss)(left_out),
-        loss(alone) / 2 + 1,
+        usual_loss - jax.vmap(loss)(left_out),
+        usual_loss / 2 + 1,
         jnp.arcsinh(left_out.log_evidence_gain / rows) / 2,
         *(lead - usual_lead, usual_lead - 1, spread - usual_spread, usual_spread / 2 + 1),
         *(likeness, level, rho, labels.mean, jnp.log(rows) / 2 - 1.5),

@@ -27,7 +27,7 @@ from jaxfew.errors import InputError
 from jaxfew.estimators.base import ExampleList, Thresholded, fitted
 from jaxfew.estimators.chance import warn_if_guessing
 from jaxfew.estimators.forest.ordering import design_rows, prepare_rows
-from jaxfew.estimators.forest.problem import Problem, with_classes
+from jaxfew.estimators.forest.problem import USUAL_BAG, Problem, with_classes
 from jaxfew.estimators.suggestions import Pool
 from jaxfew.estimators.tables import wild
 from jaxfew.estimators.tables.columns import without_values
@@ -38,7 +38,6 @@ from jaxfew.estimators.threshold import Threshold
 from jaxfew.forest import votes as voting
 
 _MOST_ENTRIES = 500_000_000  # Rows times classes, for one tree.
-_DETECTOR_BAG = 0.75
 
 
 @dataclasses.dataclass(frozen=True)
@@ -114,8 +113,8 @@ class ForestModel(TableEstimator[ForestState], Thresholded[ForestState]):
     Attributes:
         classes_: The labels that it can answer, sorted.
         target_: The target, and `support_` the labels that it borrowed from.
-        borrowing_share_: The share of the trees that borrow. The others learn alone, and are the
-            more the less the target's examples resemble the support.
+        borrowing_share_: The share of the trees that borrow. It falls when the target's examples
+            are unlike the support, and the other trees learn alone.
         prior_variance_: The one that was used.
         feature_importances_: How often each column splits a node, as fractions.
         oob_decision_function_: With `max_samples`, each row's probabilities from the trees
@@ -272,7 +271,7 @@ class ForestModel(TableEstimator[ForestState], Thresholded[ForestState]):
             None if self.max_depth is None else int(self.max_depth),
             float(self.min_impurity),
             int(self.min_samples_split),
-            self.max_samples or (None if self.background is None else _DETECTOR_BAG),
+            self.max_samples or (None if self.background is None else USUAL_BAG),
         )
 
     def _add(self, old: ForestState | None, X: Any, y: Any, weights: Any) -> ForestState:

@@ -18,7 +18,7 @@ from jaxfew.forest.votes import likeliest_supports
 
 _ENTRIES_PER_PART = 2**21  # Larger results come in fresh memory, which costs more than filling it.
 _FEWEST_ROWS = 128
-_TRIAL_BAG = 0.75
+USUAL_BAG = 0.75  # Where out-of-bag votes are needed and the user chose no bag.
 _MOST_TO_REGULARISE = 500_000  # Rows times classes.
 
 
@@ -110,7 +110,7 @@ class Problem(NamedTuple):
         if how == "relevance" or not answers.all():
             older = self.only(~is_target)._replace(
                 labels=support[labels].astype(labels.dtype),
-                settings=dataclasses.replace(settings, bag=settings.bag or _TRIAL_BAG),
+                settings=dataclasses.replace(settings, bag=settings.bag or USUAL_BAG),
             )
             judge = older.grow(trees)
             roles = (

@@ -45,14 +45,16 @@ def _page[T](items: list[T], number: int, size: int) -> Page[T]:
 
 
 def _unmarked(station: Station, cases: list[Case]) -> list[Case]:
-    first = {case.key: case for case in reversed(cases)}
-    return [c for c in cases if first[c.key] is c and c.key not in station.marks.by_key]
+    """The first case of each key that has no mark yet."""
+    first: dict[str, Case] = {}
+    for case in cases:
+        first.setdefault(case.key, case)
+    return [case for key, case in first.items() if key not in station.marks.by_key]
 
 
 def to_review(station: Station) -> list[Case]:
     """Flagged cases first, and the strangest or least certain first among their kind."""
-    unique = {case.key: case for case in _unmarked(station, station.known_cases())}
-    return sorted(unique.values(), key=lambda case: -case.urgency)
+    return sorted(_unmarked(station, station.known_cases()), key=lambda case: -case.urgency)
 
 
 def to_label(station: Station) -> list[Case]:
